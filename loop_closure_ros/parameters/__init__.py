@@ -1,0 +1,1 @@
+"""Every parameter, declared once. Descriptors, validation and the reference page derive from these."""

@@ -1,0 +1,30 @@
+"""The whole configuration: one tree that every stage and node shares."""
+
+from dataclasses import dataclass
+
+from loop_closure_ros.parameters.camera import KeyframeParameters, OdometryParameters
+from loop_closure_ros.parameters.declare import param
+from loop_closure_ros.parameters.graph import GraphParameters
+from loop_closure_ros.parameters.map import MapParameters
+from loop_closure_ros.parameters.place import FeatureParameters, SearchParameters
+from loop_closure_ros.parameters.verification import VerificationParameters
+
+
+@dataclass(frozen=True)
+class Config:
+    backend: str = param("voting", "Place-recognition method.")
+    sensor: str = param(
+        "auto",
+        "What to use; auto prefers depth, then stereo.",
+        choices=("auto", "mono", "stereo", "rgbd"),
+        read_only=True,
+    )
+    robot: str = param("", "Name of this robot in a shared map; a node's namespace if empty.", read_only=True)
+    threads: int = param(1, "Most threads that a numerical library may use.", (1, 256), read_only=True)
+    keyframes: KeyframeParameters = KeyframeParameters()
+    odometry: OdometryParameters = OdometryParameters()
+    features: FeatureParameters = FeatureParameters()
+    search: SearchParameters = SearchParameters()
+    verification: VerificationParameters = VerificationParameters()
+    graph: GraphParameters = GraphParameters()
+    map: MapParameters = MapParameters()

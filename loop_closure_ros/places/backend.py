@@ -1,0 +1,43 @@
+"""The interface of a place-recognition method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+
+from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.records.keyframes import Features, Keyframe
+
+Sample = tuple[Keyframe, Features]
+
+
+class Backend(ABC):
+    """Turns keyframes into descriptions, and scores one against all that were added.
+
+    The map stores each description and the learned state. Reopening it calls `restore`, then `add` for each.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+    @abstractmethod
+    def describe(self, keyframe: Keyframe, features: Features) -> Array:
+        """Describe a keyframe, without changing the index."""
+
+    @abstractmethod
+    def add(self, description: Array) -> None:
+        """Append a description to the index."""
+
+    @abstractmethod
+    def search(self, description: Array, searchable: Array) -> Array:
+        """Similarity in [0, 1] to each added description, in order. Only those where `searchable` is true are read."""
+
+    def wants_training(self, keyframes: int) -> bool:
+        """Whether to `train` now on a map of so many keyframes, which are then indexed afresh."""
+        return False
+
+    def train(self, samples: Iterable[Sample]) -> Mapping[str, Array]:
+        """Fit a model, and return it as the state for `restore`."""
+        return {}
+
+    def restore(self, state: Mapping[str, Array]) -> None:  # noqa: B027
+        """Adopt a trained state. Called on an empty index."""

@@ -1,0 +1,1 @@
+"""One place-recognition method a file."""

@@ -1,0 +1,1 @@
+"""The verification stage: match, estimate the relative pose, decide."""
