@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from loop_closure_ros.parameters import backends
 from loop_closure_ros.parameters.camera import KeyframeParameters, OdometryParameters
 from loop_closure_ros.parameters.declare import param
 from loop_closure_ros.parameters.graph import GraphParameters
@@ -12,7 +13,7 @@ from loop_closure_ros.parameters.verification import VerificationParameters
 
 @dataclass(frozen=True)
 class Config:
-    backend: str = param("voting", "Place-recognition method.")
+    backend: str = param("voting", "Place-recognition method. Join several with + to require that they agree.")
     sensor: str = param(
         "auto",
         "What to use; auto prefers depth, then stereo.",
@@ -28,3 +29,22 @@ class Config:
     verification: VerificationParameters = VerificationParameters()
     graph: GraphParameters = GraphParameters()
     map: MapParameters = MapParameters()
+    retrieval: backends.RetrievalParameters = backends.RetrievalParameters()
+    bovw: backends.BovwParameters = backends.BovwParameters()
+    vocabulary_tree: backends.VocabularyTreeParameters = backends.VocabularyTreeParameters()
+    adaptive_tree: backends.AdaptiveTreeParameters = backends.AdaptiveTreeParameters()
+    vlad: backends.VladParameters = backends.VladParameters()
+    fisher: backends.FisherParameters = backends.FisherParameters()
+    gist: backends.GistParameters = backends.GistParameters()
+    cnn: backends.CnnParameters = backends.CnnParameters()
+    motion_codewords: backends.MotionCodewordsParameters = backends.MotionCodewordsParameters()
+
+    @property
+    def backend_names(self) -> list[str]:
+        """One name, or the members of a conjunction."""
+        return [name.strip() for name in self.backend.split("+")]
+
+    @property
+    def preceding_frames(self) -> int:
+        """Camera frames that a keyframe has to bring along."""
+        return self.motion_codewords.frames - 1 if "motion_codewords" in self.backend_names else 0

@@ -16,8 +16,18 @@ class Backend(ABC):
     The map stores each description and the learned state. Reopening it calls `restore`, then `add` for each.
     """
 
+    feature_types: tuple[str, ...] = ()  # The values of `features.type` that it works with; empty for any.
+
     def __init__(self, config: Config) -> None:
         self.config = config
+
+    def settings(self) -> object:
+        """The parameters that descriptions and the learned state depend on. Its `repr` must be stable."""
+        return ()
+
+    def identity(self) -> str:
+        """Descriptions and states made under another identity are of no use to this back end."""
+        return f"{type(self).__name__} on {self.config.features.type} features, {self.settings()!r}"
 
     @abstractmethod
     def describe(self, keyframe: Keyframe, features: Features) -> Array:

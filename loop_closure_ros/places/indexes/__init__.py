@@ -1,0 +1,1 @@
+"""What the back ends keep their descriptions in."""

@@ -1,0 +1,1 @@
+"""Turning local descriptors into words."""
