@@ -1,0 +1,43 @@
+"""Grey textures that never repeat, and the reduced copies from which distant surfaces are drawn."""
+
+import cv2
+import numpy as np
+
+from loop_closure_ros.geometry.poses import Array
+
+TEXELS_PER_METRE = 128
+REDUCTIONS = 6  # Halvings along each axis.
+SHAPE_LAYERS = ((0.7, 1.5), (0.3, 4.0), (0.13, 12.0), (0.055, 30.0))  # Radius in metres, and shapes per square metre.
+SUBPIXEL_BITS = 4
+
+
+def collage(width: float, height: float, seed: int, contrast: float = 1.0) -> Array:
+    """Random quadrilaterals, small over large, for a surface of that many metres. Contrast 0 is a bare wall."""
+    random = np.random.default_rng(seed)
+    size = np.ceil(np.array([width, height]) * TEXELS_PER_METRE).astype(int)
+    texture = np.full(size[::-1], 128, np.uint8)
+    for radius, density in SHAPE_LAYERS:
+        count = int(np.ceil(density * width * height))
+        angles = (
+            random.uniform(0, 2 * np.pi, (count, 1)) + (np.arange(4) + random.uniform(0, 0.7, (count, 4))) * np.pi / 2
+        )
+        reach = radius * TEXELS_PER_METRE * random.uniform(0.4, 1.2, (count, 1, 2))
+        corners = random.uniform(0, size, (count, 1, 2)) + reach * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+        greys = 128 + contrast * random.uniform(-110, 110, count)
+        for polygon, grey in zip((corners * 2**SUBPIXEL_BITS).astype(np.int32), greys.tolist(), strict=True):
+            cv2.fillConvexPoly(texture, polygon, (grey,), cv2.LINE_8, SUBPIXEL_BITS)
+    return cv2.GaussianBlur(texture, (3, 3), 0.7)
+
+
+def ripmap(texture: Array) -> Array:
+    """Every halving of the width beside every halving of the height, in one image of twice the first copy's size."""
+    height, width = (side + -side % 2**REDUCTIONS for side in texture.shape)
+    atlas = np.zeros((2 * height, 2 * width), np.uint8)
+    atlas[:height, :width] = cv2.resize(texture, (width, height), interpolation=cv2.INTER_LINEAR)
+    for view, side in ((atlas[:height].T, width), (atlas, height)):
+        start = 0
+        for _ in range(REDUCTIONS):
+            larger = view[start : start + side]
+            start, side = start + side, side // 2
+            view[start : start + side] = (larger[::2].astype(np.uint16) + larger[1::2] + 1) >> 1
+    return atlas
