@@ -15,3 +15,7 @@ class ParameterError(LoopClosureError):
 
 class MapError(LoopClosureError):
     """A map file that cannot be opened or written."""
+
+
+class ModelError(LoopClosureError):
+    """A neural network whose libraries or weights are missing or unreadable."""

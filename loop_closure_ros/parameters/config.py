@@ -6,6 +6,7 @@ from loop_closure_ros.parameters import backends
 from loop_closure_ros.parameters.camera import KeyframeParameters, OdometryParameters
 from loop_closure_ros.parameters.declare import param
 from loop_closure_ros.parameters.graph import GraphParameters
+from loop_closure_ros.parameters.learned import ModelParameters
 from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.parameters.place import FeatureParameters, SearchParameters
 from loop_closure_ros.parameters.verification import VerificationParameters
@@ -22,6 +23,9 @@ class Config:
     )
     robot: str = param("", "Name of this robot in a shared map; a node's namespace if empty.", read_only=True)
     threads: int = param(1, "Most threads that a numerical library may use.", (1, 256), read_only=True)
+    device: str = param(
+        "auto", "Where neural networks run; auto prefers a GPU.", choices=("auto", "cpu", "cuda"), read_only=True
+    )
     keyframes: KeyframeParameters = KeyframeParameters()
     odometry: OdometryParameters = OdometryParameters()
     features: FeatureParameters = FeatureParameters()
@@ -48,3 +52,4 @@ class Config:
     def preceding_frames(self) -> int:
         """Camera frames that a keyframe has to bring along."""
         return self.motion_codewords.frames - 1 if "motion_codewords" in self.backend_names else 0
+    models: ModelParameters = ModelParameters()
