@@ -1,0 +1,83 @@
+"""The back end, kept in step with the map: loaded from it, trained on it and rebuilt from it."""
+
+import logging
+from collections.abc import Mapping
+
+from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.places.backend import Backend, Sample
+from loop_closure_ros.places.registry import make_backend
+from loop_closure_ros.records.keyframes import KeyframeId
+from loop_closure_ros.store.map_file import MapFile
+
+MAX_TRAINING_KEYFRAMES = 2000
+
+log = logging.getLogger(__name__)
+
+
+class PlaceIndex:
+    """A back end that holds the map's keyframes, in the order of `keyframes`.
+
+    `backend` is replaced whole, and only once its successor is complete, so a failure changes nothing.
+    """
+
+    def __init__(self, backend: Backend, map_file: MapFile) -> None:
+        self._map = map_file
+        self.keyframes = [pose.id for pose in map_file.poses()]
+        self.adopt(backend)
+
+    def adopt(self, backend: Backend) -> None:
+        """Fill an empty back end from the stored descriptions or, if another model made those, from the keyframes."""
+        with self._map.atomically():
+            stored = self._map.properties()
+            if stored.get("identity") == backend.identity():
+                if state := self._map.model():
+                    backend.restore(state)
+                for keyframe in self.keyframes:
+                    backend.add(self._map.description(keyframe))
+            else:
+                if self.keyframes:
+                    log.warning("re-indexing %d keyframes for %s", len(self.keyframes), backend.identity())
+                backend = self._rebuilt(backend)
+        self.backend = backend
+
+    def add(self, keyframe: KeyframeId, description: Array) -> None:
+        self.backend.add(description)
+        self.keyframes.append(keyframe)
+
+    @property
+    def wants_training(self) -> bool:
+        return self._wants_training(self.backend)
+
+    def train(self) -> None:
+        with self._map.atomically():
+            backend = self._rebuilt(self.backend)
+        self.backend = backend
+
+    def _wants_training(self, backend: Backend) -> bool:
+        return bool(self.keyframes) and backend.wants_training(len(self.keyframes))
+
+    def _rebuilt(self, backend: Backend) -> Backend:
+        """Describe every keyframe again. `backend` is empty, or wants training."""
+        state: Mapping[str, Array] = {}
+        if self._wants_training(backend):
+            stride = -(-len(self.keyframes) // MAX_TRAINING_KEYFRAMES)
+            state = backend.train(map(self._sample, self.keyframes[::stride]))
+            backend = make_backend(backend.config)
+            if state:
+                backend.restore(state)
+        for keyframe in self.keyframes:
+            description = backend.describe(*self._sample(keyframe))
+            backend.add(description)
+            if not self._map.read_only:
+                self._map.set_description(keyframe, description)
+        if not self._map.read_only:
+            self._map.set_model(_properties(backend.config, backend.identity()), state)
+        return backend
+
+    def _sample(self, keyframe: KeyframeId) -> Sample:
+        return self._map.keyframe(keyframe), self._map.view(keyframe).features
+
+
+def _properties(config: Config, identity: str) -> dict[str, str]:
+    return {"features": config.features.type, "backend": config.backend, "identity": identity}

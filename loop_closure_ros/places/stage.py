@@ -1,0 +1,129 @@
+"""The place stage: extract features, search the map, propose candidates and store the keyframe."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from loop_closure_ros.errors import MapError
+from loop_closure_ros.features.extraction import Extractor
+from loop_closure_ros.geometry.poses import Array, Pose
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.places.backend import Backend
+from loop_closure_ros.places.index import PlaceIndex
+from loop_closure_ros.places.proposals import Proposer
+from loop_closure_ros.places.registry import make_backend
+from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, View
+from loop_closure_ros.records.loops import LoopCandidates, Retraction, Verdict
+from loop_closure_ros.stopwatch import Stopwatch
+from loop_closure_ros.store.map_file import MapFile
+
+GROUPS_OF_OTHER_STAGES = ("keyframes", "odometry", "features", "search", "verification", "graph")
+
+
+@dataclass
+class Prepared:
+    """A keyframe with its features."""
+
+    keyframe: Keyframe
+    view: View
+    described: tuple[Backend, Array] | None = None  # Kept from searching to storing, unless the back end changes.
+
+
+class PlaceStage:
+    """For each keyframe: `prepare`, `propose`, `store`, then `record` the verdict.
+
+    `prepare` may run ahead on another thread. All other calls come one at a time.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.counts: Counter[str] = Counter()
+        self.cpu = Stopwatch()
+        self._extractor = Extractor(config)
+        backend = make_backend(config)  # Before the map, so that a bad parameter leaves no file behind.
+        self.map = MapFile(config.map.path, config.map.read_only)
+        try:
+            self._load(backend)
+        except BaseException:
+            self.map.close()
+            raise
+
+    def configure(self, config: Config) -> None:
+        """Another back end takes over every stored keyframe. If it cannot, nothing changes."""
+        if replace(config, **{group: getattr(self.config, group) for group in GROUPS_OF_OTHER_STAGES}) != self.config:
+            with self.cpu("training"):
+                self._index.adopt(make_backend(config))
+        self._extractor.configure(config)
+        self.config = self._proposer.config = self._index.backend.config = config
+
+    def next_session(self, robot: str) -> int:
+        return 1 + max((pose.id.session for pose in self.map.poses() if pose.id.robot == robot), default=-1)
+
+    def prepare(self, keyframe: Keyframe) -> Prepared:
+        height, width = keyframe.image.shape
+        return Prepared(
+            keyframe, View(keyframe.pose, (width, height), keyframe.camera, self._extractor.extract(keyframe))
+        )
+
+    def propose(self, prepared: Prepared) -> LoopCandidates:
+        searchable = self._proposer.searchable(prepared.view.pose)
+        similarity = self._index.backend.search(self._description(prepared), searchable)
+        proposed = self._proposer.propose(prepared.view, similarity, searchable)
+        self.counts.update(keyframes=1, candidates=len(proposed.candidates))
+        return proposed
+
+    def store(self, prepared: Prepared) -> None:
+        """When this returns, the keyframe is on the disk and may be acknowledged."""
+        pose = prepared.view.pose
+        if self.map.read_only or pose.id in self.map:
+            return
+        description = self._description(prepared)
+        with self.cpu("store"):
+            self.map.add(prepared.keyframe, prepared.view, description)
+        self.counts["stored"] += 1
+        self._index.add(pose.id, description)
+        self._proposer.add(pose)
+        if self._index.wants_training:
+            with self.cpu("training"):
+                self._index.train()
+
+    def record(self, verdict: Verdict) -> None:
+        self._proposer.record(verdict)
+        if verdict.loops and not self.map.read_only:
+            with self.cpu("store"):
+                self.map.add_loops(verdict.loops)
+
+    def retract(self, retraction: Retraction) -> None:
+        self._proposer.retract(retraction.constraint_id)
+        if not self.map.read_only:
+            with self.cpu("store"):
+                self.map.retract(retraction)
+
+    def store_poses(self, poses: Mapping[KeyframeId, Pose]) -> None:
+        """Keep the pose graph's result, `T_map_body`, for relocalisation and export."""
+        if not self.map.read_only:
+            with self.cpu("store"):
+                self.map.set_corrected(poses)
+
+    def close(self) -> None:
+        self.map.close()
+
+    def _load(self, backend: Backend) -> None:
+        wanted = self.config.features.type
+        if len(self.map) and (stored := self.map.properties()["features"]) != wanted:
+            raise MapError(
+                f"the map {self.map.path} holds {stored} features, but features.type is {wanted}; "
+                "change the parameter, or convert the map with `loop-closure map reindex`"
+            )
+        self._index = PlaceIndex(backend, self.map)
+        self._proposer = Proposer(self.config, self.map.view)
+        for pose in self.map.poses():
+            self._proposer.add(pose)
+        for loop in self.map.constraints():
+            self._proposer.add_loop(loop)
+
+    def _description(self, prepared: Prepared) -> Array:
+        backend = self._index.backend
+        if prepared.described is None or prepared.described[0] is not backend:
+            prepared.described = backend, backend.describe(prepared.keyframe, prepared.view.features)
+        return prepared.described[1]

@@ -1,0 +1,158 @@
+"""The SQLite file under a map: its tables, its single writer, and errors that name the cause."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import starmap
+from pathlib import Path
+from typing import Any, TypeVar
+
+from loop_closure_ros.errors import MapError
+
+T = TypeVar("T")
+
+APPLICATION_ID = int.from_bytes(b"LOOP", "big")
+FORMAT_VERSION = 1  # A change to the tables or their encodings takes a new version, and code to read the older ones.
+
+OWNER = "INTEGER NOT NULL REFERENCES keyframes ON DELETE CASCADE"
+SCHEMA = f"""
+CREATE TABLE properties (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE keyframes (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, robot TEXT NOT NULL, session INTEGER NOT NULL, number INTEGER NOT NULL,
+    frame INTEGER NOT NULL, stamp INTEGER NOT NULL, T_odom_body BLOB, T_body_camera BLOB NOT NULL,
+    odom_frame TEXT NOT NULL, body_frame TEXT NOT NULL, UNIQUE (robot, session, number));
+CREATE TABLE features (
+    keyframe {OWNER} PRIMARY KEY, width INTEGER NOT NULL, height INTEGER NOT NULL, camera TEXT,
+    pixels BLOB NOT NULL, sigmas BLOB NOT NULL, descriptors BLOB NOT NULL, nearness BLOB);
+CREATE TABLE images (
+    keyframe {OWNER} PRIMARY KEY, image BLOB NOT NULL, depth BLOB,
+    right_image BLOB, right_camera TEXT, T_camera_right BLOB);
+CREATE TABLE preceding_images (
+    keyframe {OWNER}, position INTEGER NOT NULL, image BLOB NOT NULL, PRIMARY KEY (keyframe, position));
+CREATE TABLE descriptions (keyframe {OWNER} PRIMARY KEY, description BLOB NOT NULL);
+CREATE TABLE model (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE loops (
+    query_keyframe {OWNER}, match_keyframe {OWNER}, kind TEXT NOT NULL, T_match_query BLOB NOT NULL,
+    covariance BLOB NOT NULL, inliers INTEGER NOT NULL, score REAL NOT NULL, retraction TEXT,
+    UNIQUE (query_keyframe, match_keyframe));
+CREATE INDEX loops_by_match ON loops (match_keyframe);
+CREATE TABLE graph (keyframe {OWNER} PRIMARY KEY, T_map_body BLOB NOT NULL);
+"""
+
+
+class Database:
+    """An open map file. Without a path, a private file that disappears with the process."""
+
+    def __init__(self, path: Path | None, read_only: bool) -> None:
+        self.path = path
+        self.name = f"the map {path}" if path else "the temporary map"
+        with self._explained("open"), ExitStack() as stack:
+            self._connection = self._open_to_read(stack) if read_only else self._open_to_write(stack)
+            self._resources = stack.pop_all()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def read(self, decode: Callable[..., T], query: str, *values: Any) -> Iterator[T]:
+        """Each row of the answer, with its columns passed through `decode`."""
+        with self._explained("read"):
+            try:
+                yield from starmap(decode, self._connection.execute(query, values))
+            except (ValueError, TypeError, KeyError) as error:
+                raise sqlite3.DatabaseError(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All of the block's changes are on the disk when it ends, or none is. Blocks may nest."""
+        if self._connection.in_transaction:
+            yield self._connection
+            return
+        with self._explained("write"), self._connection:
+            self._connection.execute("BEGIN")
+            yield self._connection
+
+    def copy_to(self, path: Path) -> None:
+        with self._explained("copy"):
+            self._connection.execute("VACUUM INTO ?", (str(path),))
+
+    def _open_to_read(self, stack: ExitStack) -> sqlite3.Connection:
+        if self.path is None:
+            raise MapError("map.read_only needs map.path, the map to localise in")
+        if not self._holds_map(self.path):
+            raise MapError(f"{self.name} is empty")
+        return stack.enter_context(_connect(self.path, "ro"))
+
+    def _open_to_write(self, stack: ExitStack) -> sqlite3.Connection:
+        if self.path:
+            self._lock(self.path, stack)
+        is_new = not (self.path and self._holds_map(self.path))
+        connection = stack.enter_context(_connect(self.path, "rw"))
+        connection.execute("PRAGMA foreign_keys = ON")
+        # Entering and leaving the write-ahead log changes one page. Done without a journal file, it leaves nothing
+        # to roll back after a kill, which a reader could not do.
+        if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            connection.execute("PRAGMA journal_mode = MEMORY")
+        if is_new:
+            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        if self.path:
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            stack.callback(_fold_log, connection)
+        if is_new:
+            connection.executescript(f"BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+        return connection
+
+    def _lock(self, path: Path, stack: ExitStack) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        stack.callback(os.close, descriptor)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise MapError(
+                f"{self.name} is already being written; stop the other writer, or set map.read_only to localise in it"
+            ) from None
+
+    def _holds_map(self, path: Path) -> bool:
+        """False for a file that is still blank. Refuses anything else that is no map, without touching it."""
+        if path.is_dir():
+            raise MapError(f"{self.name} is a folder, not a file")
+        if not (size := path.stat().st_size):
+            return False
+        with _connect(path, "ro") as connection:
+            application, version, page_size = connection.execute(
+                "SELECT * FROM pragma_application_id, pragma_user_version, pragma_page_size"
+            ).fetchone()
+            logged = connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        if application != APPLICATION_ID:
+            raise MapError(f"{path} is not a loop-closure map: it belongs to another program")
+        if version > FORMAT_VERSION:
+            raise MapError(f"{self.name} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
+        if size % page_size and not logged:  # After a full disk, the log holds the rest of the last page.
+            raise MapError(f"{self.name} is truncated")
+        return bool(version)
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise MapError(f"cannot {action} {self.name}: {error.strerror}") from error
+        except sqlite3.Error as error:
+            damaged = type(error) is sqlite3.DatabaseError
+            cause = f"it is truncated, damaged or not a map ({error})" if damaged else error
+            raise MapError(f"cannot {action} {self.name}: {cause}") from error
+
+
+def _connect(path: Path | None, mode: str) -> "closing[sqlite3.Connection]":
+    address = f"{path.resolve().as_uri()}?mode={mode}" if path else ""
+    return closing(sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False))
+
+
+def _fold_log(connection: sqlite3.Connection) -> None:
+    """Leave one self-contained file. While a reader has it open or the disk is full, the log stays, and is valid."""
+    with suppress(sqlite3.OperationalError):
+        connection.execute("PRAGMA busy_timeout = 0")
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        connection.execute("PRAGMA journal_mode = MEMORY")

@@ -1,0 +1,93 @@
+"""How values are laid out in a map's columns. Every number is little-endian, and nothing is pickled."""
+
+import io
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+from numpy.lib import format as npy
+
+from loop_closure_ros.geometry.camera import Camera
+from loop_closure_ros.geometry.poses import Array
+
+T = TypeVar("T")
+
+JPEG_QUALITY = 85
+DEPTH_MAX_SIDE = 400
+DEPTH_UNIT = 0.001  # Metres. Depth is stored as its logarithm, so one scale serves a desk and a street.
+DEPTH_STEPS = 1000  # For each factor of e, which makes a step 0.1 %.
+NPY_PREFIX = 10  # The magic string, the version and two bytes of header length.
+
+
+def optional(convert: Callable[..., T], value: Any, *arguments: Any) -> T | None:
+    return None if value is None else convert(value, *arguments)
+
+
+def pack_matrix(matrix: Array) -> bytes:
+    return np.asarray(matrix, "<f8").tobytes()
+
+
+def unpack_matrix(blob: bytes, side: int = 4) -> Array:
+    return np.ndarray((side, side), "<f8", blob).astype(float)
+
+
+def pack_array(array: Array) -> bytes:
+    """Version 1.0 of NumPy's .npy format, in row-major order."""
+    stream = io.BytesIO()
+    array = np.asarray(array)
+    npy.write_array(stream, array.astype(array.dtype.newbyteorder("<"), order="C"), (1, 0), allow_pickle=False)
+    return stream.getvalue()
+
+
+def unpack_array(blob: bytes) -> Array:
+    start = NPY_PREFIX + int.from_bytes(blob[NPY_PREFIX - 2 : NPY_PREFIX], "little")
+    shape, dtype = _array_layout(blob[:start])
+    return np.frombuffer(blob, dtype, offset=start).reshape(shape).copy()
+
+
+@lru_cache(maxsize=4096)  # Parsing a header takes far longer than copying the array.
+def _array_layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    stream = io.BytesIO(header)
+    npy.read_magic(stream)
+    shape, _, dtype = npy.read_array_header_1_0(stream)
+    return shape, dtype
+
+
+def pack_camera(camera: Camera) -> str:
+    return json.dumps(asdict(camera), default=lambda number: number.item())
+
+
+@lru_cache(maxsize=64)
+def unpack_camera(text: str) -> Camera:
+    fields = json.loads(text)
+    return Camera(**fields | {"distortion": tuple(fields["distortion"])})
+
+
+def pack_image(image: Array) -> bytes:
+    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1].tobytes()
+
+
+def unpack_image(blob: bytes) -> Array:
+    image = cv2.imdecode(np.frombuffer(blob, np.uint8), cv2.IMREAD_UNCHANGED)
+    if image is None:
+        raise ValueError("an image does not decode")
+    return image
+
+
+def pack_depth(depth: Array) -> bytes:
+    """A 16-bit PNG at a reduced size, with 0 where depth is unknown."""
+    shrink = 1 / -(-max(depth.shape) // DEPTH_MAX_SIDE)
+    size = [max(1, round(side * shrink)) for side in depth.shape[::-1]]
+    depth = cv2.resize(depth, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    known = np.where(np.isfinite(depth) & (depth > DEPTH_UNIT), depth, DEPTH_UNIT)
+    steps = np.rint(DEPTH_STEPS * (np.log(known) - np.log(DEPTH_UNIT)))
+    return cv2.imencode(".png", steps.clip(0, 65535).astype(np.uint16))[1].tobytes()
+
+
+def unpack_depth(blob: bytes, size: tuple[int, int]) -> Array:
+    steps = cv2.resize(unpack_image(blob), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return np.where(steps > 0, DEPTH_UNIT * np.exp(steps / DEPTH_STEPS), 0).astype(np.float32)
