@@ -8,10 +8,30 @@ from loop_closure_ros.parameters.declare import param
 @dataclass(frozen=True)
 class KeyframeParameters:
     keep_all: bool = param(False, "Make every frame a keyframe, as benchmarks need.")
+    min_distance: float = param(
+        0.05, "Metres that odometry must report since the last keyframe, unless it turned.", (0.0, 1000.0)
+    )
+    min_angle: float = param(
+        0.05, "Radians that odometry must report since the last keyframe, unless it moved.", (0.0, 3.0)
+    )
+    min_shift: float = param(
+        0.04, "How far the view must have shifted since the last keyframe, as a share of the image's size.", (0.0, 0.2)
+    )
+    max_rate: float = param(5.0, "Most frames a second that are considered as keyframes.", (0.01, 1000.0))
+    triggered: bool = param(False, "Make keyframes only at the stamps sent to the trigger topic.", read_only=True)
 
 
 @dataclass(frozen=True)
 class OdometryParameters:
+    source: str = param(
+        "auto",
+        "Where odometry comes from; auto prefers the topic or file to TF.",
+        choices=("auto", "topic", "tf", "none"),
+        read_only=True,
+    )
+    odom_frame: str = param("odom", "Fixed frame of odometry that comes from TF.", read_only=True)
+    body_frame: str = param("base_link", "Moving frame of odometry whose messages name none.", read_only=True)
+    wait: float = param(1.0, "Seconds that an image waits for its odometry, transform or calibration.", (0.0, 10.0))
     translation_drift: float = param(0.02, "Position error of odometry, in metres per metre moved.", (0.0001, 1.0))
     rotation_drift: float = param(0.02, "Rotation error of odometry, in radians per radian turned.", (0.0001, 1.0))
     heading_drift: float = param(0.002, "Rotation error of odometry, in radians per metre moved.", (0.0, 1.0))

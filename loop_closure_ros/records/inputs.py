@@ -34,7 +34,8 @@ class Odometry:
     stamp: int
     T_odom_body: Pose
     odom_frame: str = "odom"
-    body_frame: str = "camera"
+    body_frame: str = "camera"  # Empty if the message names none.
+    source: str = "odometry"  # The topic or file, for messages.
 
 
 @dataclass(frozen=True)

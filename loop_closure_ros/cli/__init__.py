@@ -1,0 +1,1 @@
+"""The `loop-closure` command: one module for each subcommand."""

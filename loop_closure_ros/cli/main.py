@@ -1,0 +1,56 @@
+"""Chooses the subcommand, and turns a fault in the user's input into one message."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from loop_closure_ros.errors import LoopClosureError
+
+COMMANDS = {
+    "run": "Find the loops in a recording, without ROS.",
+    "live": "Start the ROS 2 nodes.",
+    "play": "Publish a recording on ROS 2 topics.",
+    "demo": "Play a simulated route through the nodes.",
+    "simulate": "Write a simulated recording as a bag.",
+    "doctor": "Say what a recording or a running robot offers, and what is missing.",
+    "train": "Train a back end's model on your own images.",
+    "compare": "Compare back ends on one recording.",
+    "trees": "Compare vocabulary trees.",
+    "models": "Manage the weights of the neural networks.",
+    "map": "Inspect, export or re-index a map file.",
+    "evaluate": "Score a run against the truth.",
+    "benchmark": "Measure time and memory.",
+}
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    # Set before numpy loads, or its idle threads spin through start-up. The `threads` parameter lifts it later.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    try:
+        args = _parser(argv[0] if argv else "").parse_args(argv)
+        return args.main(args)
+    except (LoopClosureError, OSError) as error:
+        print(f"loop-closure: error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    """Only the chosen command is imported, since each loads heavy libraries."""
+    parser = argparse.ArgumentParser(prog="loop-closure", description="Visual loop closure for ROS 2.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name == chosen:
+            module = import_module(f"{__package__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(main=module.main)
+    return parser
