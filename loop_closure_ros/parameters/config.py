@@ -7,6 +7,7 @@ from loop_closure_ros.parameters.camera import KeyframeParameters, OdometryParam
 from loop_closure_ros.parameters.declare import param
 from loop_closure_ros.parameters.graph import GraphParameters
 from loop_closure_ros.parameters.learned import ModelParameters
+from loop_closure_ros.parameters.live import FrameParameters, LinkParameters, TopicParameters
 from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.parameters.place import FeatureParameters, SearchParameters
 from loop_closure_ros.parameters.verification import VerificationParameters
@@ -26,6 +27,11 @@ class Config:
     device: str = param(
         "auto", "Where neural networks run; auto prefers a GPU.", choices=("auto", "cpu", "cuda"), read_only=True
     )
+    use_sim_time: bool = param(False, "Nodes only: take the time from /clock, as in simulation or from a bag.")
+    calibration: str = param("", "Nodes only: a calibration file to use instead of CameraInfo.", read_only=True)
+    topics: TopicParameters = TopicParameters()
+    frames: FrameParameters = FrameParameters()
+    link: LinkParameters = LinkParameters()
     keyframes: KeyframeParameters = KeyframeParameters()
     odometry: OdometryParameters = OdometryParameters()
     features: FeatureParameters = FeatureParameters()
