@@ -11,43 +11,43 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.simulation.textures import REDUCTIONS
 
 TILE = 16  # Pixels along the side of a square that shares one list of panels.
-EDGE_SAMPLES = 4  # Rays along the side of a pixel that an outline crosses.
+SIDE = TILE + 2  # With a margin of one pixel, in which to find outlines.
+EDGE_SAMPLES = 8  # Rays through a pixel that an outline crosses.
 SKY = 200.0
 MAX_SQUARED_FOOTPRINT = 2.0  # A pixel spans from 0.7 to 1.4 texels of the copy that it is drawn from.
 
 
 @compiled
-def cast(rays: Array, bounds: Array, homographies: Array, layout: Array, texels: Array) -> tuple[Array, Array]:
+def cast(tiles: Array, bounds: Array, steps: Array, H: Array, layout: Array, texels: Array) -> tuple[Array, Array]:
     """Return brightness and depth, which is 0 where nothing is hit.
 
-    `rays` holds x, y and the step to the next pixel, with a margin of one pixel. `bounds` holds each tile's least and
-    greatest x and y. `layout` holds where each panel's ripmap starts in `texels`, and its first copy's width and height.
+    For each tile, `tiles` holds the x and the y of its SIDE x SIDE rays, `bounds` their least and greatest values,
+    and `steps` their spacing. `layout` holds where each panel's ripmap starts in `texels`, and its first copy's size.
     """
-    height, width = rays.shape[0] - 2, rays.shape[1] - 2
-    image, depth = np.zeros((height, width), np.float32), np.zeros((height, width), np.float32)
-    panels, hits = np.empty(len(homographies), np.int64), np.empty((TILE + 2, TILE + 2), np.int64)
-    for top in range(0, height, TILE):
-        for left in range(0, width, TILE):
-            rows, columns = min(TILE, height - top), min(TILE, width - left)
-            count, covered = _cull(homographies, bounds[top // TILE, left // TILE], panels)
-            if count == 1 and covered:
-                _fill(rays, homographies, layout, texels, panels[0], image, depth, top, left, rows, columns)
-                continue
-            for i in range(rows + 2):
-                for j in range(columns + 2):
-                    x, y = rays[top + i, left + j, 0], rays[top + i, left + j, 1]
-                    hits[i, j] = _nearest(homographies, panels, count, x, y)
-            for i in range(1, rows + 1):
-                first = 1
-                for j in range(1, columns + 1):
-                    if j == columns or hits[i, j + 1] != hits[i, j]:
-                        row, column, run = top + i - 1, left + first - 1, j - first + 1
-                        _fill(rays, homographies, layout, texels, hits[i, j], image, depth, row, column, 1, run)
-                        first = j + 1
-                for j in range(1, columns + 1):
-                    if not hits[i, j] == hits[i - 1, j] == hits[i + 1, j] == hits[i, j - 1] == hits[i, j + 1]:
-                        grey = _blend(rays, homographies, layout, texels, panels, count, top + i, left + j)
-                        image[top + i - 1, left + j - 1] = grey
+    shape = (TILE * tiles.shape[0], TILE * tiles.shape[1])
+    image, depth = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    buffer, outline = np.empty(len(H), np.int64), np.empty(TILE**2, np.int64)
+    seen, samples = np.empty((5, EDGE_SAMPLES * TILE**2), np.float32), np.empty((2, EDGE_SAMPLES * TILE**2), np.float32)
+    hits, nearness, greys = seen[0], seen[3], seen[4]
+    for row, column in np.ndindex(*steps.shape):
+        top, left, rays, step = row * TILE - 1, column * TILE - 1, tiles[row, column], steps[row, column]
+        panels = _cull(H, bounds[row, column], buffer)
+        _trace(rays, SIDE**2, H, panels, seen)
+        _shade(seen, SIDE**2, step, H, layout, texels)
+        count = 0
+        for i in range(1, TILE + 1):
+            for j in range(1, TILE + 1):
+                n = i * SIDE + j
+                image[top + i, left + j], depth[top + i, left + j] = greys[n], 1 / nearness[n] if hits[n] >= 0 else 0
+                if len(panels) and not hits[n] == hits[n - 1] == hits[n + 1] == hits[n - SIDE] == hits[n + SIDE]:
+                    outline[count] = n
+                    count += 1
+        if count:
+            _scatter(rays, outline[:count], samples)
+            _trace(samples, count * EDGE_SAMPLES, H, panels, seen)
+            _shade(seen, count * EDGE_SAMPLES, step, H, layout, texels)
+            for e, n in enumerate(outline[:count]):
+                image[top + n // SIDE, left + n % SIDE] = greys[e * EDGE_SAMPLES : (e + 1) * EDGE_SAMPLES].mean()
     return image, depth
 
 
@@ -59,8 +59,8 @@ def _span(p: float, q: float, r: float, box: Array) -> tuple[float, float]:
 
 
 @compiled
-def _cull(H: Array, box: Array, panels: Array) -> tuple[int, bool]:
-    """List the panels that rays within `box` may see. Return how many, and whether one of them fills the box."""
+def _cull(H: Array, box: Array, panels: Array) -> Array:
+    """The panels that rays within `box` may see, listed in the buffer `panels`."""
     count, backdrop = 0, 0.0
     for k in range(len(H)):
         least, greatest = np.inf, np.inf
@@ -71,28 +71,53 @@ def _cull(H: Array, box: Array, panels: Array) -> tuple[int, bool]:
         if greatest > 0:
             panels[count] = k
             count += 1
-            if least > 0:
+            if least > 0:  # It fills the box, and hides whatever is further.
                 backdrop = max(backdrop, _span(H[k, 2, 0], H[k, 2, 1], H[k, 2, 2], box)[0])
     kept = 0
     for k in panels[:count]:
         if _span(H[k, 2, 0], H[k, 2, 1], H[k, 2, 2], box)[1] >= backdrop:
             panels[kept] = k
             kept += 1
-    return kept, backdrop > 0
+    return panels[:kept]
 
 
 @compiled
-def _nearest(H: Array, panels: Array, count: int, x: float, y: float) -> int:
-    """The panel that a ray meets first, or -1."""
-    best, nearness = -1, 0.0
+def _trace(rays: Array, count: int, H: Array, panels: Array, seen: Array) -> None:
+    """Fill `seen` with the first panel that each ray meets (-1 for none), the two shares, and 1 / depth."""
+    xs, ys, hits, us, vs, nearness = rays[0], rays[1], seen[0], seen[1], seen[2], seen[3]
+    hits[:count], nearness[:count] = -1, 0
+    for k in panels:
+        ax, ay, a0, bx, by, b0 = H[k, 0, 0], H[k, 0, 1], H[k, 0, 2], H[k, 1, 0], H[k, 1, 1], H[k, 1, 2]
+        cx, cy, c0 = H[k, 2, 0], H[k, 2, 1], H[k, 2, 2]
+        for n in range(count):
+            x, y = xs[n], ys[n]
+            a, b, c = ax * x + ay * y + a0, bx * x + by * y + b0, cx * x + cy * y + c0
+            if (c > nearness[n]) & (a >= 0) & (a <= c) & (b >= 0) & (b <= c):
+                hits[n], us[n], vs[n], nearness[n] = k, a / c, b / c, c
+
+
+@compiled
+def _shade(seen: Array, count: int, step: float, H: Array, layout: Array, texels: Array) -> None:
+    """Fill the last row of `seen` with the brightness of what `_trace` found."""
+    hits, us, vs, nearness, greys = seen[0], seen[1], seen[2], seen[3], seen[4]
+    last, start, stride, width, height = -1, 0, 0, 0, 0
     for n in range(count):
-        k = panels[n]
-        a = H[k, 0, 0] * x + H[k, 0, 1] * y + H[k, 0, 2]
-        b = H[k, 1, 0] * x + H[k, 1, 1] * y + H[k, 1, 2]
-        c = H[k, 2, 0] * x + H[k, 2, 1] * y + H[k, 2, 2]
-        if (c > nearness) & (a >= 0) & (a <= c) & (b >= 0) & (b <= c):
-            best, nearness = k, c
-    return best
+        k, u, v = int(hits[n]), us[n], vs[n]
+        if k < 0:
+            greys[n] = SKY
+            continue
+        if k != last or n % (4 * SIDE) == 0:
+            z, cx, cy = step / nearness[n], H[k, 2, 0], H[k, 2, 1]
+            left, width = _copy_for(layout[k, 1], (H[k, 0, 0] - u * cx) * z, (H[k, 0, 1] - u * cy) * z)
+            top, height = _copy_for(layout[k, 2], (H[k, 1, 0] - v * cx) * z, (H[k, 1, 1] - v * cy) * z)
+            last, stride = k, 2 * layout[k, 1]
+            start = layout[k, 0] + top * stride + left
+        x, y = min(max(u * width - 0.5, 0.0), width - 1.0), min(max(v * height - 0.5, 0.0), height - 1.0)
+        at, x, y = start + int(y) * stride + int(x), x - int(x), y - int(y)
+        # Unsigned indices spare the test for counting from the end.
+        upper = texels[np.uint64(at)] * (1 - x) + texels[np.uint64(at + 1)] * x
+        lower = texels[np.uint64(at + stride)] * (1 - x) + texels[np.uint64(at + stride + 1)] * x
+        greys[n] = upper + (lower - upper) * y
 
 
 @compiled
@@ -105,71 +130,10 @@ def _copy_for(side: int, along_x: float, along_y: float) -> tuple[int, int]:
 
 
 @compiled
-def _patch(H: Array, layout: Array, k: int, x: float, y: float, step: float) -> tuple[int, int, int, int]:
-    """Start, row stride, width and height of the copy of panel `k`'s texture that suits a ray."""
-    z = 1 / (H[k, 2, 0] * x + H[k, 2, 1] * y + H[k, 2, 2])
-    u, v = (H[k, 0, 0] * x + H[k, 0, 1] * y + H[k, 0, 2]) * z, (H[k, 1, 0] * x + H[k, 1, 1] * y + H[k, 1, 2]) * z
-    z *= step
-    left, width = _copy_for(layout[k, 1], (H[k, 0, 0] - u * H[k, 2, 0]) * z, (H[k, 0, 1] - u * H[k, 2, 1]) * z)
-    top, height = _copy_for(layout[k, 2], (H[k, 1, 0] - v * H[k, 2, 0]) * z, (H[k, 1, 1] - v * H[k, 2, 1]) * z)
-    return layout[k, 0] + top * 2 * layout[k, 1] + left, 2 * layout[k, 1], width, height
-
-
-@compiled
-def _shade(
-    H: Array, texels: Array, k: int, patch: tuple[int, int, int, int], x: float, y: float
-) -> tuple[float, float]:
-    """Brightness and depth of panel `k` along a ray."""
-    start, stride, width, height = patch
-    z = 1 / (H[k, 2, 0] * x + H[k, 2, 1] * y + H[k, 2, 2])
-    u = min(max((H[k, 0, 0] * x + H[k, 0, 1] * y + H[k, 0, 2]) * z * width - 0.5, 0.0), width - 1.0)
-    v = min(max((H[k, 1, 0] * x + H[k, 1, 1] * y + H[k, 1, 2]) * z * height - 0.5, 0.0), height - 1.0)
-    column, row = int(u), int(v)
-    at, u, v = start + row * stride + column, u - column, v - row
-    upper = texels[np.uint64(at)] * (1 - u) + texels[np.uint64(at + 1)] * u
-    lower = texels[np.uint64(at + stride)] * (1 - u) + texels[np.uint64(at + stride + 1)] * u
-    return upper + (lower - upper) * v, z
-
-
-@compiled
-def _fill(
-    rays: Array,
-    H: Array,
-    layout: Array,
-    texels: Array,
-    k: int,
-    image: Array,
-    depth: Array,
-    top: int,
-    left: int,
-    rows: int,
-    columns: int,
-) -> None:
-    """Draw a rectangle of pixels that all see panel `k`."""
-    if k < 0:
-        image[top : top + rows, left : left + columns] = SKY
-        return
-    middle = rays[top + 1 + rows // 2, left + 1 + columns // 2]
-    patch = _patch(H, layout, k, middle[0], middle[1], middle[2])
-    for i in range(np.uint64(top), np.uint64(top + rows)):
-        line, greys, depths = rays[i + 1, left + 1 :], image[i, left:], depth[i, left:]
-        for j in range(columns):
-            if np.isfinite(line[j, 0]):
-                greys[j], depths[j] = _shade(H, texels, k, patch, line[j, 0], line[j, 1])
-
-
-@compiled
-def _blend(rays: Array, H: Array, layout: Array, texels: Array, panels: Array, count: int, i: int, j: int) -> float:
-    """Mean brightness over the pixel of `rays[i, j]`."""
-    total, last, patch = 0.0, -1, (0, 0, 0, 0)
-    for n in range(EDGE_SAMPLES**2):
-        # A sheared grid gives each sample a row and a column of its own, so that upright outlines move smoothly.
-        across = ((n + 0.5) / EDGE_SAMPLES**2 - 0.5) / 2
-        down = ((n % EDGE_SAMPLES * EDGE_SAMPLES + n // EDGE_SAMPLES + 0.5) / EDGE_SAMPLES**2 - 0.5) / 2
-        x = rays[i, j, 0] + across * (rays[i, j + 1, 0] - rays[i, j - 1, 0])
-        y = rays[i, j, 1] + down * (rays[i + 1, j, 1] - rays[i - 1, j, 1])
-        k = _nearest(H, panels, count, x, y)
-        if k >= 0 and k != last:
-            last, patch = k, _patch(H, layout, k, x, y, rays[i, j, 2])
-        total += SKY if k < 0 else _shade(H, texels, k, patch, x, y)[0]
-    return total / EDGE_SAMPLES**2
+def _scatter(rays: Array, pixels: Array, samples: Array) -> None:
+    """Spread rays over each of the pixels, no two in one row or column, so that outlines move smoothly."""
+    for e, n in enumerate(pixels):
+        for s in range(EDGE_SAMPLES):
+            across, down = (s + 0.5) / EDGE_SAMPLES - 0.5, (3 * s % EDGE_SAMPLES + 0.5) / EDGE_SAMPLES - 0.5
+            samples[0, e * EDGE_SAMPLES + s] = rays[0, n] + across * (rays[0, n + 1] - rays[0, n - 1]) / 2
+            samples[1, e * EDGE_SAMPLES + s] = rays[1, n] + down * (rays[1, n + SIDE] - rays[1, n - SIDE]) / 2

@@ -6,10 +6,11 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, Pose, inverse
-from loop_closure_ros.simulation.raycast import TILE, cast
+from loop_closure_ros.simulation.raycast import SIDE, TILE, cast
 from loop_closure_ros.simulation.textures import ripmap
 
 LENS_BLUR_PIXELS = 0.6
@@ -41,20 +42,19 @@ class Scene:
         spans = T_camera_world[:3, :3] @ self._spans
         spans[:, :, 2] += T_camera_world[:3, 3]
         facing = np.abs(np.linalg.det(spans)) > 1e-9  # A panel seen edge-on has no homography.
-        image, depth = cast(*_ray_table(camera), np.linalg.inv(spans[facing]), self._layout[facing], self._texels)
-        return cv2.GaussianBlur(image, (3, 3), LENS_BLUR_PIXELS), depth
+        homographies = np.linalg.inv(spans[facing]).astype(np.float32)
+        image, depth = cast(*_tiled_rays(camera), homographies, self._layout[facing], self._texels)
+        inside = np.s_[: camera.height, : camera.width]
+        return cv2.GaussianBlur(image[inside], (3, 3), LENS_BLUR_PIXELS), np.ascontiguousarray(depth[inside])
 
 
 @lru_cache(maxsize=4)
-def _ray_table(camera: Camera) -> tuple[Array, Array]:
-    """The `rays` and `bounds` that `cast` takes."""
-    columns, rows = np.meshgrid(np.arange(-1, camera.width + 1), np.arange(-1, camera.height + 1))
+def _tiled_rays(camera: Camera) -> tuple[Array, Array, Array]:
+    """The `tiles`, `bounds` and `steps` that `cast` takes. Rays that the lens model lacks are NaN, and meet nothing."""
+    columns, rows = np.meshgrid(*(np.arange(-1, side + -side % TILE + 1) for side in (camera.width, camera.height)))
     rays = camera.rays(np.column_stack([columns.ravel(), rows.ravel()])).reshape(*rows.shape, 3)
-    x, y = rays[..., 0] / rays[..., 2], rays[..., 1] / rays[..., 2]
-    step = np.nan_to_num(np.maximum(np.abs(np.gradient(x, axis=1)), np.abs(np.gradient(y, axis=0))))
-    table = np.dstack([x, y, step]).astype(np.float32)
-
-    window, tiles = np.ones((TILE + 2, TILE + 2), np.uint8), np.s_[: camera.height : TILE, : camera.width : TILE]
-    least = cv2.erode(np.nan_to_num(table[..., :2], nan=1e9), window, anchor=(0, 0))[tiles]
-    greatest = cv2.dilate(np.nan_to_num(table[..., :2], nan=-1e9), window, anchor=(0, 0))[tiles]
-    return table, np.dstack([least, greatest]).astype(float)
+    plane = (rays[..., :2] / rays[..., 2:]).astype(np.float32)
+    windows = sliding_window_view(plane, (SIDE, SIDE), axis=(0, 1))[::TILE, ::TILE]
+    tiles = windows.reshape(*windows.shape[:3], -1)
+    least, greatest = np.fmin.reduce(tiles, axis=3), np.fmax.reduce(tiles, axis=3)
+    return np.array(tiles, order="C"), np.dstack([least, greatest]), (greatest - least).max(axis=2) / (SIDE - 1)
