@@ -1,0 +1,41 @@
+"""Opens a recording of any kind."""
+
+from pathlib import Path
+
+from loop_closure_ros.errors import InputError
+from loop_closure_ros.recordings.folders import open_folder
+from loop_closure_ros.recordings.layouts import visible_files
+from loop_closure_ros.recordings.options import RecordingOptions, flag
+from loop_closure_ros.recordings.recording import Recording
+from loop_closure_ros.recordings.side_files import with_side_files
+from loop_closure_ros.recordings.video import VIDEO_SUFFIXES, open_video
+
+BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active")
+
+
+def open_recording(path: Path | str, options: RecordingOptions | None = None, sensor: str = "auto") -> Recording:
+    """Open a bag, a video, or a folder of images. `sensor` says whether depth or a right camera is read."""
+    path, options = Path(path), options or RecordingOptions()
+    try:
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+        if path.is_dir():
+            options = with_side_files(options, path)
+        if files := bag_files(path):
+            raise InputError(f"{files}: bags land next")
+        if topics := [name for name, value in vars(options).items() if value and name.endswith("_topic")]:
+            raise InputError(f"{flag(topics[0])} is for bags, and {path} is not one")
+        if path.is_dir():
+            return open_folder(path, options, sensor)
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            return open_video(path, options, sensor)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    raise InputError(f"{path} is not a folder, a bag ({', '.join(BAG_SUFFIXES)}) or a video")
+
+
+def bag_files(path: Path) -> list[Path]:
+    """The storage files of the bag at `path`, in order; none if it is no bag."""
+    if path.is_file() and path.name != "metadata.yaml":
+        return [path] if path.name.lower().endswith(BAG_SUFFIXES) else []
+    return visible_files(path.parent if path.is_file() else path, BAG_SUFFIXES)

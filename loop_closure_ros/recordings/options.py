@@ -1,0 +1,58 @@
+"""What a user can say about a recording, and the command-line arguments that say it."""
+
+import argparse
+import math
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from loop_closure_ros.errors import InputError
+
+NONE = "none"  # As a topic: use none, although the bag has one.
+
+
+def _option(text: str, **argument: Any) -> Any:
+    return field(default=None, metadata={"help": text, **argument})
+
+
+@dataclass(frozen=True)
+class RecordingOptions:
+    """Whatever is left at None is found in the recording."""
+
+    camera: Path | str | None = _option("calibration file: ROS, Kalibr, EuRoC, OpenCV or KITTI", metavar="FILE")
+    right_camera: Path | str | None = _option("the right camera's calibration, if in a file of its own", metavar="FILE")
+    odometry: Path | str | None = _option("trajectory file: TUM, KITTI or EuRoC", metavar="FILE")
+    rectified: bool | None = _option(
+        "the images are already rectified (default: if their topic's name says 'rect')",
+        action=argparse.BooleanOptionalAction,
+    )
+    depth_scale: float | None = _option(
+        "units per metre of 16-bit depth (default: 5000 in TUM folders, else 1000)", type=float, metavar="UNITS"
+    )
+    image_topic: str | None = _option("the camera, or the left one of a stereo pair", metavar="TOPIC")
+    camera_info_topic: str | None = _option(f"its calibration, or '{NONE}'", metavar="TOPIC")
+    depth_topic: str | None = _option(f"depth registered to the camera, or '{NONE}'", metavar="TOPIC")
+    right_topic: str | None = _option(f"the right camera, or '{NONE}'", metavar="TOPIC")
+    right_camera_info_topic: str | None = _option("the right camera's calibration", metavar="TOPIC")
+    odometry_topic: str | None = _option(f"Odometry, PoseStamped or TF messages, or '{NONE}'", metavar="TOPIC")
+    body_frame: str | None = _option("the frame that the trajectory file moves (default: the camera)", metavar="FRAME")
+
+    def __post_init__(self) -> None:
+        if self.depth_scale is not None and not 0 < self.depth_scale < math.inf:
+            raise InputError(f"--depth-scale must be a positive number, not {self.depth_scale}")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add every option. The command adds its own INPUT argument."""
+    group = parser.add_argument_group("reading the recording")
+    for option in fields(RecordingOptions):
+        group.add_argument(flag(option.name), **option.metadata)
+
+
+def from_arguments(args: argparse.Namespace) -> RecordingOptions:
+    return RecordingOptions(**{option.name: getattr(args, option.name) for option in fields(RecordingOptions)})
+
+
+def flag(name: str) -> str:
+    """The command line's spelling of an option."""
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,89 @@
+"""From encoded or decoded images to the grey and depth arrays that the stages use."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from loop_closure_ros.errors import InputError
+from loop_closure_ros.geometry.poses import Array
+
+MAX_IMAGE_SIDE = 16384
+MAX_IMAGE_PIXELS = 64_000_000  # 8K video has 33 million.
+MAX_MESSAGE_BYTES = 256 << 20
+MILLIMETRES = 1000.0
+GREY = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH
+UNCHANGED = cv2.IMREAD_UNCHANGED
+
+
+def check_size(width: int, height: int) -> None:
+    if min(width, height) < 1:
+        raise InputError(f"the image is empty: {width} x {height} pixels")
+    if max(width, height) > MAX_IMAGE_SIDE or width * height > MAX_IMAGE_PIXELS:
+        raise InputError(
+            f"the image has {width} x {height} pixels; the limit is {MAX_IMAGE_SIDE} a side "
+            f"and {MAX_IMAGE_PIXELS} in all"
+        )
+
+
+def check_bytes(count: int) -> None:
+    if count > MAX_MESSAGE_BYTES:
+        raise InputError(f"the image takes {count} bytes; the limit is {MAX_MESSAGE_BYTES}")
+
+
+def decode(encoded: Any, flags: int) -> Array:
+    """Decode a JPEG, PNG or the like. Its header is checked first, since a small file can claim a huge image."""
+    check_bytes(len(encoded))
+    try:
+        with Image.open(io.BytesIO(encoded)) as header:
+            check_size(*header.size)
+        image = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
+    except Image.DecompressionBombError as error:
+        raise InputError(f"the image is over the limit of {MAX_IMAGE_PIXELS} pixels") from error
+    except (OSError, ValueError, cv2.error):
+        image = None
+    if image is None:
+        raise InputError("the image is damaged, or not in a format such as JPEG or PNG")
+    return image
+
+
+def eight_bit(grey: Array) -> Array:
+    """Cameras put 10, 12 or 14 bits into 16 without saying so: keep the top eight of those in use."""
+    if grey.dtype == np.uint8:
+        return grey
+    if grey.dtype != np.uint16:
+        raise InputError(f"the image holds {grey.dtype} values; a camera image has 8 or 16 unsigned bits")
+    bits = int(grey.max()).bit_length()
+    return (grey >> max(0, bits + bits % 2 - 8)).astype(np.uint8)
+
+
+def metres(depth: Array, units_per_metre: float) -> Array:
+    """Depth from 16-bit units or from floating-point metres."""
+    if depth.ndim != 2 or (depth.dtype != np.uint16 and depth.dtype.kind != "f"):
+        channels = 1 if depth.ndim == 2 else depth.shape[2]
+        raise InputError(
+            f"depth must be one channel of 16-bit or floating-point values, not {channels} of {depth.dtype}"
+        )
+    if depth.dtype == np.uint16:  # The largest value marks saturation.
+        return np.where(depth == np.iinfo(np.uint16).max, 0, depth) / np.float32(units_per_metre)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.where(depth > 0, depth, 0).astype(np.float32, copy=False)
+
+
+def read_grey(path: Path) -> Array:
+    return eight_bit(decode(_read(path), GREY))
+
+
+def read_depth(path: Path, units_per_metre: float) -> Array:
+    return metres(decode(_read(path), UNCHANGED), units_per_metre)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        check_bytes(path.stat().st_size)
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from error

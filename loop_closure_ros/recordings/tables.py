@@ -1,0 +1,90 @@
+"""Text files of one record a line, as trajectories and image lists are, however they were saved."""
+
+import csv
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from loop_closure_ros.errors import InputError
+from loop_closure_ros.records.inputs import NANOSECONDS
+
+MAX_TABLE_BYTES = 1 << 30
+MAX_STAMP = 2**31 * NANOSECONDS  # The last that a ROS message can hold.
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
+RECORD = re.compile(rf"[\s,;\"']*{NUMBER.pattern}[\"']?([\s,;|]|$)")
+COMMENT = re.compile(r"(^|\s)(#|//|%).*")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]  # The cells of the last line before the first record, in lower case.
+    rows: dict[int, list[str]]  # By line number.
+    delimiter: str
+
+    def fault(self, line: int, cause: object) -> InputError:
+        return InputError(f"{self.path}, line {line}: {cause}")
+
+    def stamps(self, column: int = 0, unit: int | None = None) -> list[int]:
+        """A column in nanoseconds. Without the nanoseconds in its `unit`, the size of the stamps tells."""
+        values = {}
+        for line, cells in self.rows.items():
+            if column >= len(cells) or not NUMBER.fullmatch(cells[column]):
+                raise self.fault(line, f"'{' '.join(cells)[:80]}' has no time stamp in column {column + 1}")
+            values[line] = Decimal(cells[column].replace(",", "."))
+        unit = unit or stamp_unit(sorted(values.values())[len(values) // 2])
+        for line, value in values.items():
+            if not 0 <= value * unit < MAX_STAMP:
+                raise self.fault(line, f"the time stamp {value} is out of range")
+        return [round(value * unit) for value in values.values()]
+
+
+def stamp_unit(stamp: Decimal) -> int:
+    """Nanoseconds in the unit of a Unix time given in seconds, milliseconds, microseconds or nanoseconds."""
+    return next((unit for unit in (NANOSECONDS, 1_000_000, 1000) if stamp * unit < MAX_STAMP), 1)
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    try:
+        if (size := path.stat().st_size) > max_bytes:
+            raise InputError(f"{path} has {size} bytes; the limit for such a file is {max_bytes}")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as that") from error
+
+
+def read_table(path: Path) -> Table:
+    """Read the records, which start with a number. Titles, headers, comments and empty rows are passed over."""
+    heading, records = "", {}
+    for number, line in enumerate(read_text(path, MAX_TABLE_BYTES).splitlines(), start=1):
+        text = COMMENT.sub("", line).strip()
+        if RECORD.match(text) or (records and text.strip(",;\"' \t") and text != heading):
+            records[number] = text
+        elif not records and line.strip(",;\"' \t"):
+            heading = line.strip()
+    if not records:
+        raise InputError(f"{path} holds no line that starts with a number")
+    delimiter = _delimiter(next(iter(records.values())))
+    try:
+        rows = {number: _split(text, delimiter) for number, text in records.items()}
+        return Table(path, _split(heading.lstrip("#%/ ").lower(), delimiter), rows, delimiter)
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table: {error}") from error
+
+
+def _delimiter(record: str) -> str:
+    """Whatever follows the first cell. A comma within that cell is a decimal comma."""
+    if mark := next((mark for mark in ";|" if mark in record), None):
+        return mark
+    first, *rest = record.split()
+    decimal_comma = rest and NUMBER.fullmatch(first.strip("\"'")) and not rest[0].startswith(",")
+    return "," if "," in record and not decimal_comma else " "
+
+
+def _split(text: str, delimiter: str) -> list[str]:
+    text = " ".join(text.split()) if delimiter == " " else text
+    cells = next(csv.reader([text.strip(f"{delimiter} \t")], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip().strip("'") for cell in cells]

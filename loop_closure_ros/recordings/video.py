@@ -1,0 +1,59 @@
+"""Recordings that are video files."""
+
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+import cv2
+
+from loop_closure_ros.errors import InputError
+from loop_closure_ros.recordings.frames import Refusals, Source, choose_sensor, make_frame
+from loop_closure_ros.recordings.options import RecordingOptions
+from loop_closure_ros.recordings.pixels import check_size
+from loop_closure_ros.recordings.recording import Recording, Stream
+from loop_closure_ros.recordings.rig import Calibration
+from loop_closure_ros.recordings.side_files import OdometryFile, given_calibration
+from loop_closure_ros.records.inputs import NANOSECONDS, Event
+
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv")
+NOMINAL_RATE = 30.0  # For a file that states none.
+
+
+def open_video(path: Path, options: RecordingOptions, sensor: str) -> Recording:
+    choose_sensor(sensor, False, False, path)
+    capture = _capture(path)
+    size = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
+    check_size(*size)
+    period = round(NANOSECONDS / (rate if (rate := capture.get(cv2.CAP_PROP_FPS)) > 0 else NOMINAL_RATE))
+    total = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+    if options.odometry or total < 1:  # The header's count is an estimate, and rows must fit exactly.
+        total = sum(1 for _ in iter(capture.grab, False))
+    capture.release()
+    calibration = given_calibration(options, Calibration(), size, bool(options.rectified))
+    odometry = OdometryFile.open(options, calibration, total)
+    rows = odometry.trajectory.stamps if odometry else None
+    if rows and len(rows) != total and rows[0] > total * period:
+        raise InputError(
+            f"{options.odometry} has {len(rows)} rows for the {total} images of {path}; give one row for each image, "
+            "or stamps in seconds from the video's start"
+        )
+
+    def frames() -> Iterator[Event]:
+        capture, refusals, stamp = _capture(path), Refusals(), -period
+        for index in count():
+            found, colour = capture.read()
+            if not found:
+                break
+            shown = round(capture.get(cv2.CAP_PROP_POS_MSEC) * NANOSECONDS / 1000)
+            stamp = rows[index] if rows and len(rows) == total else shown if shown > stamp else stamp + period
+            grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
+            yield make_frame(stamp, calibration, refusals, Source(str(path), grey.view))
+
+    return Stream(total, lambda: odometry.merge(frames()) if odometry else frames())
+
+
+def _capture(path: Path) -> cv2.VideoCapture:
+    capture = cv2.VideoCapture(str(path.resolve()))
+    if not capture.isOpened():
+        raise InputError(f"{path} is damaged, or is a kind of video that OpenCV cannot decode")
+    return capture
