@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import yaml
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.calibration_formats import Document, interpret, kitti_camera
+from loop_closure_ros.recordings.calibration_formats import Document, chain_from, interpret, kitti_camera
 from loop_closure_ros.recordings.rig import Calibration, Size
 from loop_closure_ros.recordings.tables import RECORD, read_text
 
@@ -17,12 +17,15 @@ MAX_CALIBRATION_BYTES = 1 << 20
 INI_KEYS = {"camera matrix": "K", "distortion": "D", "rectification": "R", "projection": "P"}
 
 
-def read_calibration(path: Path | str, image_size: Size | None = None, rectified: bool = False) -> Calibration:
+def read_calibration(
+    path: Path | str, image_size: Size | None = None, rectified: bool = False, topic: str = ""
+) -> Calibration:
     """Read a ROS, Kalibr, EuRoC, OpenCV or KITTI file.
 
     `image_size` serves files that give none. With `rectified`, the result describes the rectified images.
+    `topic` picks the camera of a Kalibr chain that names it; otherwise the first is read.
     """
-    return _read(Path(path), lambda document: interpret(document, image_size, rectified))
+    return _read(Path(path), lambda document: interpret(chain_from(document, topic), image_size, rectified))
 
 
 def read_kitti_calibration(path: Path, image_size: Size | None, number: int) -> Calibration:

@@ -1,6 +1,7 @@
 """What the keys of each tool's calibration file mean."""
 
 from dataclasses import replace
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,15 @@ def interpret(document: Document, image_size: Size | None, rectified: bool) -> C
                 raise InputError("describes raw images only, and gives no projection matrix for rectified ones")
             return calibration
     raise InputError("holds no calibration: it has no camera_matrix, cam0, intrinsics, Camera.fx or P0")
+
+
+def chain_from(document: Document, topic: str) -> Document:
+    """A Kalibr chain without the cameras before the one on `topic`. Any other document is returned as it is."""
+    chain = list(takewhile(lambda camera: isinstance(camera, dict), (document.get(f"cam{n}") for n in count())))
+    for start, camera in enumerate(chain):
+        if camera and camera.get("rostopic") == topic:
+            return {f"cam{n}": camera for n, camera in enumerate(chain[start:])}
+    return document
 
 
 def kitti_camera(document: Document, image_size: Size | None, number: int = 0) -> Calibration:

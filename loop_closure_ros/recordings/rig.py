@@ -9,6 +9,7 @@ from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import COEFFICIENT_COUNTS, Camera
 from loop_closure_ros.geometry.poses import Array, Pose, between, distance, make_pose
 from loop_closure_ros.recordings.matrices import numbers, rigid
+from loop_closure_ros.recordings.pixels import check_size
 
 Size = tuple[int, int]  # Width and height.
 
@@ -18,6 +19,7 @@ LENS_MODELS = {
     **dict.fromkeys(["equidistant", "equi", "fisheye", "kannala_brandt", "kannalabrandt8"], "equidistant"),
 }
 MIN_BASELINE_METRES = 0.001
+MAX_INTRINSIC = 1e9
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Calibration:
         T_camera_right = next((pose for pose in poses if distance(pose) > MIN_BASELINE_METRES), None)
         return replace(self, right_camera=right.camera, T_camera_right=T_camera_right)
 
+    def over(self, other: "Calibration") -> "Calibration":
+        """This calibration, with what it lacks taken from `other`."""
+        return replace(other, **{name: value for name, value in vars(self).items() if value is not None})
+
 
 def lens_model(name: object) -> str:
     """Our name for a family of lens models."""
@@ -57,6 +63,9 @@ def make_camera(size: Size, intrinsics: Array, model: object = "", distortion: A
         family, coefficients = "pinhole", []
     elif len(coefficients) > 5:
         family = "rational_polynomial"
+    if np.abs([*intrinsics, skew, *coefficients]).max() > MAX_INTRINSIC:
+        raise InputError(f"the calibration holds a value past the limit of {MAX_INTRINSIC:g}")
+    check_size(*size)
     fx, fy, cx, cy = map(float, intrinsics)
     return Camera(*size, fx, fy, cx, cy, family, tuple(coefficients), float(skew))
 
@@ -64,6 +73,8 @@ def make_camera(size: Size, intrinsics: Array, model: object = "", distortion: A
 def from_matrices(size: Size, K: Any, model: object, D: Any, R: Any, P: Any, rectified: bool) -> Calibration:
     """From a CameraInfo's matrices: K, D and R describe the raw image, P the rectified one. R and P may be None."""
     projection = numbers(np.zeros(12) if P is None else P, "the projection matrix", 12).reshape(3, 4)
+    if np.abs(projection).max() > MAX_INTRINSIC:
+        raise InputError(f"the projection matrix holds a value past the limit of {MAX_INTRINSIC:g}")
     projects = min(abs(projection[0, 0]), abs(projection[1, 1])) >= 1
     offset = -np.linalg.solve(np.triu(projection[:2, :2]), projection[:2, 3]) if projects else np.zeros(2)
     rotation = np.eye(3)

@@ -29,14 +29,14 @@ def with_side_files(options: RecordingOptions, folder: Path) -> RecordingOptions
     return replace(options, camera=options.camera or camera, odometry=options.odometry or odometry)
 
 
-def given_calibration(options: RecordingOptions, own: Calibration, size: Size | None, rectified: bool) -> Calibration:
-    """The calibration files named in `options`, completed by the recording's `own` calibration."""
-    if options.camera:
-        given = vars(read_calibration(options.camera, size, rectified))
-        own = replace(own, **{name: value for name, value in given.items() if value is not None})
+def given_calibration(options: RecordingOptions, size: Size | None, rectified: bool, topic: str = "") -> Calibration:
+    """What `options` and the files that they name say about the cameras."""
+    given = read_calibration(options.camera, size, rectified, topic) if options.camera else Calibration()
     if options.right_camera:
-        own = own.with_right(read_calibration(options.right_camera, size, rectified))
-    return replace(own, depth_scale=options.depth_scale or own.depth_scale)
+        if not options.camera:
+            raise InputError("--right-camera needs --camera, the left camera's file")
+        given = given.with_right(read_calibration(options.right_camera, size, rectified))
+    return replace(given, depth_scale=options.depth_scale or given.depth_scale)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from loop_closure_ros.recordings.frames import Refusals, Source, choose_sensor, 
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pixels import check_size
 from loop_closure_ros.recordings.recording import Recording, Stream
-from loop_closure_ros.recordings.rig import Calibration
 from loop_closure_ros.recordings.side_files import OdometryFile, given_calibration
 from loop_closure_ros.records.inputs import NANOSECONDS, Event
 
@@ -29,7 +28,7 @@ def open_video(path: Path, options: RecordingOptions, sensor: str) -> Recording:
     if options.odometry or total < 1:  # The header's count is an estimate, and rows must fit exactly.
         total = sum(1 for _ in iter(capture.grab, False))
     capture.release()
-    calibration = given_calibration(options, Calibration(), size, bool(options.rectified))
+    calibration = given_calibration(options, size, bool(options.rectified))
     odometry = OdometryFile.open(options, calibration, total)
     rows = odometry.trajectory.stamps if odometry else None
     if rows and len(rows) != total and rows[0] > total * period:
