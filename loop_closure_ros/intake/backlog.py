@@ -1,0 +1,77 @@
+"""The frames that wait, for their odometry or for room downstream."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+
+from loop_closure_ros.records.inputs import NANOSECONDS, Frame
+
+MAX_IMAGES = 64
+MAX_ENTRIES = 4096
+MIN_IMAGES = 8  # Kept whatever their age, so that a sparse recording can be played fast.
+MIN_OVERTAKERS = 4  # For the same reason, a frame waits at least until so many later ones have come.
+MAX_LAG = NANOSECONDS  # On top of the wait for odometry.
+
+
+@dataclass
+class Waiting:
+    number: int
+    stamp: int
+    optical_frame: str
+    rewinds: int  # Jumps back in time before this frame.
+    elapsed: int
+    stamped: bool
+    frame: Frame | None  # None if it cannot become a keyframe: only its pose is still wanted.
+    preceding: tuple[tuple[int, Frame], ...]  # With their numbers.
+
+
+class Backlog:
+    """Time is read from the stamps, never from a clock, so a replay at any speed decides as the live run did."""
+
+    def __init__(self) -> None:
+        self.entries: deque[Waiting] = deque()
+        self._images = 0
+        self._released = -1  # Frames up to this number wait no longer.
+
+    def append(self, entry: Waiting, wait: int) -> int:
+        """Add a frame, and return how many older ones were dropped to make room."""
+        self.entries.append(entry)
+        self._images += entry.frame is not None
+        dropped = 0
+        while (
+            self._images > MAX_IMAGES
+            or len(self.entries) > MAX_ENTRIES
+            or (self._images > MIN_IMAGES and self._age > wait + MAX_LAG)
+        ):
+            dropped += self.take().frame is not None
+        return dropped
+
+    def take(self) -> Waiting:
+        entry = self.entries.popleft()
+        self._images -= entry.frame is not None
+        return entry
+
+    def may_wait(self, wait: int) -> bool:
+        """Whether the oldest frame may go on waiting for what it lacks."""
+        full = self._images >= MAX_IMAGES or len(self.entries) >= MAX_ENTRIES
+        overdue = self._age >= wait and len(self.entries) > MIN_OVERTAKERS
+        return wait > 0 and not (full or overdue) and self.entries[0].number > self._released
+
+    def release(self) -> None:
+        if self.entries:
+            self._released = self.entries[-1].number
+
+    def calibrate(self, later: Frame) -> None:
+        """Give a calibration that came late to the frames before it."""
+        for entry in self.entries:
+            if (frame := entry.frame) and frame.optical_frame == later.optical_frame:
+                entry.frame = replace(
+                    frame,
+                    camera=frame.camera or later.camera,
+                    right_camera=frame.right_camera or later.right_camera,
+                    T_camera_right=later.T_camera_right if frame.T_camera_right is None else frame.T_camera_right,
+                )
+
+    @property
+    def _age(self) -> int:
+        """Of the oldest frame. A gap in the images is no lag, so the newest step does not count."""
+        return self.entries[max(0, len(self.entries) - 2)].elapsed - self.entries[0].elapsed

@@ -1,0 +1,106 @@
+"""Where the robot and its camera were when an image was taken."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from loop_closure_ros.errors import InputError
+from loop_closure_ros.geometry.poses import Pose
+from loop_closure_ros.intake.frame_tree import FrameTree
+from loop_closure_ros.intake.odometry import OdometryBuffer, Stretch
+from loop_closure_ros.intake.troubles import Troubles
+from loop_closure_ros.parameters.camera import OdometryParameters
+from loop_closure_ros.records.inputs import Odometry, Transform
+
+MAX_METRES = 1e8  # Beyond any Earth-centred frame.
+MAX_ROTATION_ERROR = 1e-3
+
+
+@dataclass(frozen=True)
+class Location:
+    odom_frame: str
+    body_frame: str
+    T_body_camera: Pose = field(default_factory=lambda: np.eye(4))
+    T_odom_body: Pose | None = None
+    stretch: Stretch | None = None
+    lack: str = ""  # Why there is no odometry, where some was to be expected.
+
+
+class Locator:
+    """Joins odometry, from its own messages or from TF, to the camera through the frame tree."""
+
+    def __init__(self, parameters: OdometryParameters, troubles: Troubles) -> None:
+        self.tree = FrameTree()
+        self._parameters = parameters
+        self._troubles = troubles
+        self._buffers: dict[str | None, OdometryBuffer] = {}  # From TF by child frame, and from messages under None.
+
+    def add_odometry(self, odometry: Odometry) -> None:
+        if self._parameters.source in ("auto", "topic"):
+            _check(odometry.T_odom_body, odometry.source)
+            body = frame_name(odometry.body_frame or self._parameters.body_frame)
+            self._buffer(None, replace(odometry, odom_frame=frame_name(odometry.odom_frame), body_frame=body))
+
+    def add_transform(self, transform: Transform) -> None:
+        parent, child = frame_name(transform.parent), frame_name(transform.child)
+        source = f"the transform {parent} -> {child}"
+        _check(transform.T_parent_child, source)
+        self.tree.add(replace(transform, parent=parent, child=child))
+        is_odometry = not transform.static and parent == frame_name(self._parameters.odom_frame)
+        if is_odometry and (self._parameters.source == "tf" or self.expects_messages):
+            self._buffer(child, Odometry(transform.stamp, transform.T_parent_child, parent, child, source))
+
+    @property
+    def expects_messages(self) -> bool:
+        """Whether odometry messages, which are preferred to TF, may still turn up."""
+        return self._parameters.source == "auto" and None not in self._buffers
+
+    def newest(self, optical_frame: str) -> Odometry | None:
+        buffer = self._chosen(optical_frame)
+        return None if buffer is None else buffer.newest
+
+    def locate(self, stamp: int | None, optical_frame: str, hold: bool) -> Location:
+        """Without a transform to the body, the camera itself is the body and has no odometry."""
+        unlocated = Location(self._parameters.odom_frame, optical_frame)
+        if stamp is None or (buffer := self._chosen(optical_frame)) is None:
+            return unlocated
+        stretch, T_odom_body = buffer.at(stamp) or (None, None)
+        names = stretch or buffer.newest
+        T_body_camera = self.tree.lookup(names.body_frame, optical_frame, stamp, hold)
+        if T_body_camera is None:
+            lack = f"no transform joins the odometry's frame '{names.body_frame}' to the camera's '{optical_frame}'"
+            return replace(unlocated, lack=lack)
+        lack = "" if stretch else f"{buffer.newest.source} has no pose at the stamps of some images"
+        return Location(names.odom_frame, names.body_frame, T_body_camera, T_odom_body, stretch, lack)
+
+    def advance(self, location: Location, stamp: int, optical_frame: str) -> None:
+        """Let go of the odometry from before an image that has been dealt with."""
+        if location.stretch and (buffer := self._chosen(optical_frame)):
+            buffer.advance(location.stretch, stamp)
+
+    def finish(self) -> None:
+        for buffer in self._buffers.values():
+            buffer.finish()
+
+    def _chosen(self, optical_frame: str) -> OdometryBuffer | None:
+        """Failing the frame that carries the camera, any other serves to say which transform is missing."""
+        keys = (None, *self.tree.ancestry(optical_frame), *self._buffers)
+        return next((self._buffers[key] for key in keys if key in self._buffers), None)
+
+    def _buffer(self, key: str | None, sample: Odometry) -> None:
+        if key in self._buffers:
+            self._buffers[key].add(sample)
+        else:
+            self._buffers[key] = OdometryBuffer(sample, self._troubles)
+
+
+def frame_name(name: str) -> str:
+    """ROS 1 wrote a slash before frame names."""
+    return name.lstrip("/")
+
+
+def _check(pose: Pose, source: str) -> None:
+    if pose.shape != (4, 4) or not np.abs(pose).max() < MAX_METRES:
+        raise InputError(f"{source} holds a pose that is not a finite 4 x 4 matrix within {MAX_METRES:g} m")
+    if np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() > MAX_ROTATION_ERROR:
+        raise InputError(f"{source} holds a pose whose rotation is none")

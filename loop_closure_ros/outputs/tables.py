@@ -1,0 +1,54 @@
+"""loops.csv and keyframes.csv."""
+
+import csv
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from loop_closure_ros.geometry.poses import to_row
+from loop_closure_ros.recordings.trajectories import seconds_text
+from loop_closure_ros.records.keyframes import KeyframePose
+from loop_closure_ros.records.loops import LoopConstraint
+
+UPPER = np.triu_indices(6)
+LOOP_COLUMNS = [
+    *("query_frame", "match_frame", "query_stamp", "match_stamp", "score", "inliers", "kind"),
+    *("tx", "ty", "tz", "qx", "qy", "qz", "qw"),
+    *("query_session", "match_session", "query_robot", "match_robot", "id", "retracted"),
+    *(f"cov_{row}{column}" for row, column in zip(*UPPER, strict=True)),
+]
+FORMULA_STARTS = tuple("=+-@\t\r")
+
+
+def write_loops(path: Path, loops: Iterable[LoopConstraint], retracted: Mapping[str, str]) -> None:
+    _write(path, LOOP_COLUMNS, (_loop_row(loop, retracted.get(loop.id, "")) for loop in loops))
+
+
+def write_keyframes(path: Path, keyframes: Iterable[KeyframePose]) -> None:
+    rows = ([pose.frame, seconds_text(pose.stamp), _text(str(pose.id))] for pose in keyframes)
+    _write(path, ["frame", "stamp", "id"], rows)
+
+
+def _loop_row(loop: LoopConstraint, retraction: str) -> list[object]:
+    query, match = loop.query, loop.match
+    return [
+        *(query.frame, match.frame, seconds_text(query.stamp), seconds_text(match.stamp)),
+        *(f"{loop.score:.9g}", loop.inliers, loop.kind.value),
+        *(f"{value:.9f}" for value in to_row(loop.T_match_query)),
+        *(query.id.session, match.id.session),
+        *map(_text, (query.id.robot, match.id.robot, loop.id, retraction)),
+        *(f"{value:.9g}" for value in loop.covariance[UPPER]),
+    ]
+
+
+def _text(text: str) -> str:
+    """Keep a spreadsheet from taking a robot's name for a formula."""
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+
+
+def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)
