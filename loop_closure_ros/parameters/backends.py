@@ -60,10 +60,10 @@ class GistParameters:
 
 @dataclass(frozen=True)
 class CnnParameters:
-    model: str = param("microsoft/resnet-50", "Hugging Face name, or folder, of a vision network.", read_only=True)
-    layer: int = param(
-        3, "Hidden state to describe with; in a ResNet 0 is the stem, 1-4 the stages.", (0, 100), read_only=True
+    model: str = param(
+        "microsoft/resnet-50", "Hugging Face name, or folder, of a ResNet, RegNet or ConvNeXt.", read_only=True
     )
+    layer: int = param(3, "The stage whose output describes an image; 0 is the stem.", (0, 100), read_only=True)
 
 
 @dataclass(frozen=True)

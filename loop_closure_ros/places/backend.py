@@ -41,6 +41,9 @@ class Backend(ABC):
     def search(self, description: Array, searchable: Array) -> Array:
         """Similarity in [0, 1] to each added description, in order. Only those where `searchable` is true are read."""
 
+    def lose_track(self) -> None:  # noqa: B027
+        """The next query does not follow on from the last: forget whatever was carried between them."""
+
     def wants_training(self, keyframes: int) -> bool:
         """Whether to `train` now on a map of so many keyframes, which are then indexed afresh."""
         return False

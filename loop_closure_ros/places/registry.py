@@ -8,8 +8,13 @@ from loop_closure_ros.errors import ParameterError
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places import backends
 from loop_closure_ros.places.backend import Backend
+from loop_closure_ros.places.conjunction import Conjunction
+from loop_closure_ros.places.model_file import with_model
+from loop_closure_ros.places.temporal.bayes import BayesFilter
+from loop_closure_ros.places.temporal.particles import ParticleFilter
 
 ENTRY_POINT_GROUP = "loop_closure_ros.backends"
+FILTERS = {"bayes": BayesFilter, "particles": ParticleFilter}
 
 
 def built_in_names() -> list[str]:
@@ -18,7 +23,16 @@ def built_in_names() -> list[str]:
 
 def make_backend(config: Config) -> Backend:
     """An empty back end, as `config` describes it."""
-    return _make_one(config.backend, config)
+    members = make_members(config)
+    if config.retrieval.model:
+        members = with_model(members, config)
+    backend = Conjunction(config, members) if len(members) > 1 else members[config.backend_names[0]]
+    return FILTERS[config.retrieval.filter](backend) if config.retrieval.filter in FILTERS else backend
+
+
+def make_members(config: Config) -> dict[str, Backend]:
+    """Each back end that `backend` names, bare and untrained."""
+    return {name: _make_one(name, config) for name in config.backend_names}
 
 
 def _make_one(name: str, config: Config) -> Backend:

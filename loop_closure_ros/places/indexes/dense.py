@@ -17,6 +17,11 @@ def unit(vectors: Array) -> Array:
     return vectors / np.where(lengths > 0, lengths, 1)
 
 
+def signed_root(values: Array) -> Array:
+    """Damp the large values, which repeated texture causes."""
+    return np.sign(values) * np.sqrt(np.abs(values))
+
+
 class DenseBackend(Backend):
     """Compares descriptions by their cosine, clipped at 0, and keeps one byte for each value."""
 
