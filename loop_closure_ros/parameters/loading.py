@@ -35,7 +35,7 @@ def load_config(files: Iterable[str | Path] = (), overrides: Iterable[str] = ())
             raise ParameterError(f"write a parameter as name:=value, not {override!r}")
         if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
             text = text[1:-1]
-        if not _belongs_to_ros(name):
+        if not belongs_to_ros(name):
             config = changed(config, {name: _value(name, text)})
     return config
 
@@ -80,7 +80,7 @@ def _settings(path: Path) -> Iterator[tuple[str, str, yaml.Node]]:
         elif keys[0].startswith("/") or keys[0] in NODE_NAMES:
             raise ParameterError(f"{path}, line {node.start_mark.line + 1}: {keys[0]} needs `{SECTION_KEY}:` under it")
         found = True
-        if keys and not _belongs_to_ros(name := ".".join(keys)):
+        if keys and not belongs_to_ros(name := ".".join(keys)):
             yield section, name, node
     if others and not found:
         ours = ", ".join((EVERY_NODE, *NODE_NAMES))
@@ -109,7 +109,7 @@ def _entries(path: Path) -> Iterator[Entry]:
     raise ParameterError(f"{path} is no parameter file: it holds more than {MAX_ENTRIES} entries")
 
 
-def _belongs_to_ros(name: str) -> bool:
+def belongs_to_ros(name: str) -> bool:
     return name.partition(".")[0] in ROS_OWN
 
 
