@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from loop_closure_ros.errors import ModelError
-from loop_closure_ros.networks.extra import learned_extra
+from loop_closure_ros.networks.extra import first_line, learned_extra, missing_weights
 from loop_closure_ros.parameters.config import Config
 
 with learned_extra():
@@ -44,18 +44,6 @@ def fetch_hub_model(name: str, config: Config) -> Path:
     except Exception as error:  # The hub's HTTP client, and so its errors, differ between versions.
         raise missing_weights(name, config, first_line(error)) from error
     return Path(paths[0]).parent
-
-
-def missing_weights(name: str, config: Config, cause: str) -> ModelError:
-    folder = f" -p models.folder:={config.models.folder}" if config.models.folder else ""
-    return ModelError(
-        f"no weights for {name} ({cause}); with a network connection and the same parameters, "
-        f"run: loop-closure models fetch{folder}"
-    )
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def _locate(name: str, config: Config) -> Path:

@@ -6,7 +6,7 @@ from loop_closure_ros.parameters import backends
 from loop_closure_ros.parameters.camera import KeyframeParameters, OdometryParameters
 from loop_closure_ros.parameters.declare import param
 from loop_closure_ros.parameters.graph import GraphParameters
-from loop_closure_ros.parameters.learned import ModelParameters
+from loop_closure_ros.parameters.learned import AlikedParameters, Dinov2Parameters, ModelParameters
 from loop_closure_ros.parameters.live import FrameParameters, LinkParameters, TopicParameters
 from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.parameters.place import FeatureParameters, SearchParameters
@@ -59,3 +59,5 @@ class Config:
         """Camera frames that a keyframe has to bring along."""
         return self.motion_codewords.frames - 1 if "motion_codewords" in self.backend_names else 0
     models: ModelParameters = ModelParameters()
+    dinov2: Dinov2Parameters = Dinov2Parameters()
+    aliked: AlikedParameters = AlikedParameters()

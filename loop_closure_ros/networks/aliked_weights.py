@@ -1,0 +1,51 @@
+"""ALIKED's published checkpoints, from kornia's download or from a folder."""
+
+from pathlib import Path
+from typing import Any
+
+from loop_closure_ros.errors import ModelError
+from loop_closure_ros.networks.extra import first_line, learned_extra, missing_weights
+from loop_closure_ros.parameters.config import Config
+
+with learned_extra(python=(3, 11)):  # No kornia for Python 3.10 has ALIKED.
+    import torch
+    from kornia.feature import ALIKED
+
+
+def load_aliked(config: Config) -> Any:
+    """kornia's model, on the CPU and ready for inference."""
+    name = config.aliked.model
+    if not config.models.folder:
+        return _from_cache_or_hub(config)
+    path = _path_in(Path(config.models.folder), name)
+    if not path.is_file():
+        raise missing_weights(name, config, f"there is no {path}")
+    model = ALIKED(name)
+    try:
+        model.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
+    except Exception as error:  # A damaged file fails in many ways.
+        raise ModelError(f"{path} is not a checkpoint of {name}; delete or replace it") from error
+    return model.eval().requires_grad_(False)
+
+
+def fetch_aliked(config: Config) -> Path:
+    """Download the checkpoint into `models.folder`, or else into torch's cache, unless it is there."""
+    path = _path_in(Path(config.models.folder or Path(torch.hub.get_dir(), "checkpoints")), config.aliked.model)
+    if not path.is_file():
+        model = _from_cache_or_hub(config)
+        if config.models.folder:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            torch.save(model.state_dict(), partial := path.with_suffix(".partial"))
+            partial.replace(path)
+    return path
+
+
+def _path_in(folder: Path, name: str) -> Path:
+    return folder.expanduser() / f"{name}.pth"
+
+
+def _from_cache_or_hub(config: Config) -> Any:
+    try:
+        return ALIKED.from_pretrained(config.aliked.model).requires_grad_(False)
+    except (OSError, RuntimeError) as error:
+        raise missing_weights(config.aliked.model, config, first_line(error)) from error
