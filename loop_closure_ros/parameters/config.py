@@ -48,6 +48,9 @@ class Config:
     gist: backends.GistParameters = backends.GistParameters()
     cnn: backends.CnnParameters = backends.CnnParameters()
     motion_codewords: backends.MotionCodewordsParameters = backends.MotionCodewordsParameters()
+    models: ModelParameters = ModelParameters()
+    dinov2: Dinov2Parameters = Dinov2Parameters()
+    aliked: AlikedParameters = AlikedParameters()
 
     @property
     def backend_names(self) -> list[str]:
@@ -58,6 +61,3 @@ class Config:
     def preceding_frames(self) -> int:
         """Camera frames that a keyframe has to bring along."""
         return self.motion_codewords.frames - 1 if "motion_codewords" in self.backend_names else 0
-    models: ModelParameters = ModelParameters()
-    dinov2: Dinov2Parameters = Dinov2Parameters()
-    aliked: AlikedParameters = AlikedParameters()
