@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from loop_closure_ros.errors import InputError
@@ -33,7 +33,10 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # No CDR message starts with these bytes.
 @cache
 def message_types(ros1: bool) -> Typestore:
     """The messages that we read are alike in every ROS 2 release, so a bag's own definitions are not needed."""
-    return get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    if ros1:
+        types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))
+    return types
 
 
 class BagFile:

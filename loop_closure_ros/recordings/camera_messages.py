@@ -1,11 +1,11 @@
 """Frames from one camera rig's messages, live or in a bag."""
 
-import logging
 from functools import partial
 from typing import Any
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.frames import OPTICAL_FRAME, Refusals, Source, make_frame
+from loop_closure_ros.intake.troubles import Troubles
+from loop_closure_ros.recordings.frames import OPTICAL_FRAME, Source, make_frame
 from loop_closure_ros.recordings.image_messages import Unpack, depth_from_message, grey_from_message
 from loop_closure_ros.recordings.messages import calibration_from_info, frame_of, stamp_of
 from loop_closure_ros.recordings.options import RecordingOptions
@@ -15,23 +15,24 @@ from loop_closure_ros.recordings.side_files import given_calibration
 from loop_closure_ros.recordings.topics import Topics, names_rectified, without_transport
 from loop_closure_ros.records.inputs import Frame
 
-logger = logging.getLogger(__name__)
-
 
 class CameraMessages:
     """Keeps the latest good calibration. Files named in `options` overrule CameraInfo messages."""
 
     def __init__(
-        self, topics: Topics, unpack: Unpack, options: RecordingOptions | None = None, image_size: Size | None = None
+        self,
+        topics: Topics,
+        unpack: Unpack,
+        troubles: Troubles,
+        options: RecordingOptions | None = None,
+        image_size: Size | None = None,
     ) -> None:
         options = options or RecordingOptions()
-        self.refusals = Refusals()
-        self._topics, self._unpack = topics, unpack
+        self._topics, self._unpack, self._troubles = topics, unpack, troubles
         self._rectified = names_rectified(topics.image) if options.rectified is None else options.rectified
         self._files = given_calibration(options, image_size, self._rectified, without_transport(topics.image))
         self._infos = {False: Calibration(), True: Calibration()}
         self._info_frames = {False: "", True: ""}
-        self._depth_checked = False
 
     @property
     def calibration(self) -> Calibration:
@@ -44,7 +45,7 @@ class CameraMessages:
         except InputError as error:
             if not (self._files.right_camera if right else self._files.camera):
                 topic = self._topics.right_camera_info if right else self._topics.camera_info
-                self.refusals.add("a calibration", f"{topic}: {error}")
+                self._troubles.report("bad_calibration", f"{topic} is refused: {error}")
 
     def frame(self, image: Any, depth: Any = None, right: Any = None) -> Frame:
         """Nothing is decoded or checked until the frame is loaded."""
@@ -52,7 +53,12 @@ class CameraMessages:
         depth_source = right_source = None
         right_frame = ""
         if depth is not None:
-            self._check_registration(frame_of(depth), optical_frame)
+            if frame_of(depth) not in ("", optical_frame):
+                self._troubles.report(
+                    "depth_in_another_frame",
+                    f"{self._topics.depth} is in the frame '{frame_of(depth)}' and {self._topics.image} in "
+                    f"'{optical_frame}'; depth must be registered to the camera, pixel for pixel",
+                )
             read = partial(depth_from_message, depth, self._unpack, calibration.depth_scale or MILLIMETRES)
             depth_source = Source(self._topics.depth, read)
         if right is not None:
@@ -60,16 +66,8 @@ class CameraMessages:
             right_frame = frame_of(right) or self._info_frames[True]
         source = Source(self._topics.image, partial(grey_from_message, image, self._unpack))
         return make_frame(
-            stamp_of(image), calibration, self.refusals, source, depth_source, right_source, optical_frame, right_frame
+            stamp_of(image), calibration, self._troubles, source, depth_source, right_source, optical_frame, right_frame
         )
 
     def optical_frame(self, image: Any) -> str:
         return frame_of(image) or self._info_frames[False] or OPTICAL_FRAME
-
-    def _check_registration(self, depth_frame: str, optical_frame: str) -> None:
-        if not self._depth_checked and depth_frame not in ("", optical_frame):
-            logger.warning(
-                "%s is in the frame '%s' and %s in '%s'. Depth must be registered to the camera, pixel for pixel",
-                *(self._topics.depth, depth_frame, self._topics.image, optical_frame),
-            )
-        self._depth_checked = True

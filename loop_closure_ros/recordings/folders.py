@@ -1,12 +1,14 @@
 """Recordings that are folders of image files."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.frames import Refusals, Source, choose_sensor, make_frame
+from loop_closure_ros.intake.troubles import Troubles
+from loop_closure_ros.recordings.frames import Source, choose_sensor, make_frame
 from loop_closure_ros.recordings.layouts import Images, find_layout, grey_source
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pairing import TOLERANCE, nearest
@@ -37,11 +39,11 @@ def open_folder(folder: Path, options: RecordingOptions, sensor: str) -> Recordi
             logger.warning("%d of %d images have no %s close to their stamp", alone, len(files), kind)
 
     def frames() -> Iterator[Event]:
-        refusals, scale = Refusals(), calibration.depth_scale or MILLIMETRES
+        troubles, scale = Troubles(Counter()), calibration.depth_scale or MILLIMETRES
         for stamp, file, partner in zip(stamps, files, partners, strict=True):
             depth = Source(str(partner), partial(read_depth, partner, scale)) if partner and sensor == "rgbd" else None
             right = grey_source(partner) if partner and sensor == "stereo" else None
-            yield make_frame(stamp, calibration, refusals, grey_source(file), depth, right)
+            yield make_frame(stamp, calibration, troubles, grey_source(file), depth, right)
 
     return Stream(len(files), lambda: odometry.merge(frames()) if odometry else frames())
 

@@ -1,16 +1,13 @@
 """Frames from their parts: an image, what was paired with it, and the calibration."""
 
-import logging
-from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.rig import Calibration, Size
 from loop_closure_ros.records.inputs import Frame, Pixels
-
-logger = logging.getLogger(__name__)
 
 OPTICAL_FRAME = "camera"  # Where the recording names none.
 
@@ -28,19 +25,10 @@ class Source(NamedTuple):
             raise InputError(f"{self.name}: {error}") from error
 
 
-class Refusals(Counter[str]):
-    """Counts the inputs that were dropped, by kind, and logs the 1st, 10th, 100th and so on of each."""
-
-    def add(self, kind: str, cause: object) -> None:
-        self[kind] += 1
-        if str(self[kind]).rstrip("0") == "1":
-            logger.warning("Refused %s%s: %s", kind, f" ({self[kind]} so far)" * (self[kind] > 1), cause)
-
-
 def make_frame(
     stamp: int,
     calibration: Calibration,
-    refusals: Refusals,
+    troubles: Troubles,
     image: Source,
     depth: Source | None = None,
     right: Source | None = None,
@@ -53,11 +41,11 @@ def make_frame(
         try:
             return source.read() if source else None
         except InputError as error:
-            refusals.add(kind, error)
+            troubles.report(kind, f"{error}. The frame is used without it")
             return None
 
     def load() -> Pixels:
-        return Pixels(image.read(), optional("depth", depth), optional("a right image", right))
+        return Pixels(image.read(), optional("bad_depth", depth), optional("bad_right_image", right))
 
     stereo = (right_frame, calibration.right_camera, calibration.T_camera_right) if right else ("", None, None)
     return Frame(stamp, load, optical_frame, calibration.camera, *stereo)

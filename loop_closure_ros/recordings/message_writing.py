@@ -1,5 +1,6 @@
 """Messages from events, for bags and for playing a recording to the nodes."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, Pose, to_row
-from loop_closure_ros.recordings.frames import Refusals
+from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.topics import TF, TF_STATIC, Topics
 from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, Pixels, Transform
 
@@ -43,7 +44,7 @@ class _Writer:
     def __init__(self, make: Make) -> None:
         self._make = make
         self._static: dict[str, Transform] = {}
-        self._refusals = Refusals()
+        self._troubles = Troubles(Counter())
 
     def convert(self, event: Event) -> Iterator[tuple[str, Any]]:
         if isinstance(event, Frame):
@@ -60,7 +61,7 @@ class _Writer:
         try:
             pixels = frame.load()
         except InputError as error:
-            self._refusals.add("an image", error)
+            self._troubles.report("bad_image", str(error))
             pixels = Pixels(np.zeros((0, 0), np.uint8))
         header = self._header(frame.stamp, frame.optical_frame)
         if frame.camera:

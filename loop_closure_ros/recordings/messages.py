@@ -9,7 +9,7 @@ import numpy as np
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Pose, from_row
-from loop_closure_ros.recordings.frames import Refusals
+from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.rig import Calibration, from_matrices
 from loop_closure_ros.records.inputs import NANOSECONDS, Odometry, Transform
 
@@ -54,7 +54,7 @@ def odometry_from_message(message: Any, topic: str = "") -> Odometry:
     return Odometry(stamp_of(message), _pose(pose.position, pose.orientation), frame_of(message), body_frame, topic)
 
 
-def transforms_from_message(message: Any, static: bool, refusals: Refusals) -> list[Transform]:
+def transforms_from_message(message: Any, static: bool, troubles: Troubles) -> list[Transform]:
     """The edges of a TFMessage. A bad one is refused alone."""
     transforms = []
     for edge in message.transforms:
@@ -63,7 +63,7 @@ def transforms_from_message(message: Any, static: bool, refusals: Refusals) -> l
             pose = _pose(edge.transform.translation, edge.transform.rotation)
             transforms.append(Transform(stamp_of(edge), parent, child, pose, static))
         except InputError as error:
-            refusals.add("a transform", f"from '{parent}' to '{child}': {error}")
+            troubles.report("bad_transform", f"the transform {parent} -> {child} is refused: {error}")
     return transforms
 
 

@@ -1,5 +1,6 @@
 """Opens a recording of any kind."""
 
+import re
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
@@ -11,6 +12,9 @@ from loop_closure_ros.recordings.side_files import with_side_files
 from loop_closure_ros.recordings.video import VIDEO_SUFFIXES, open_video
 
 BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active")
+SPLIT_ENDING = re.compile(
+    r"(_?\d{4}(-\d\d){5})?_\d+\.(mcap|db3|bag)(\.\w+)?$"
+)  # What differs between the parts of a bag.
 
 
 def open_recording(path: Path | str, options: RecordingOptions | None = None, sensor: str = "auto") -> Recording:
@@ -22,7 +26,9 @@ def open_recording(path: Path | str, options: RecordingOptions | None = None, se
         if path.is_dir():
             options = with_side_files(options, path)
         if files := bag_files(path):
-            raise InputError(f"{files}: bags land next")
+            from loop_closure_ros.recordings.bags import open_bag  # rosbags is slow to import.
+
+            return open_bag(path, files, options, sensor)
         if topics := [name for name, value in vars(options).items() if value and name.endswith("_topic")]:
             raise InputError(f"{flag(topics[0])} is for bags, and {path} is not one")
         if path.is_dir():
@@ -38,4 +44,10 @@ def bag_files(path: Path) -> list[Path]:
     """The storage files of the bag at `path`, in order; none if it is no bag."""
     if path.is_file() and path.name != "metadata.yaml":
         return [path] if path.name.lower().endswith(BAG_SUFFIXES) else []
-    return visible_files(path.parent if path.is_file() else path, BAG_SUFFIXES)
+    folder = path.parent if path.is_file() else path
+    files = visible_files(folder, BAG_SUFFIXES)
+    # A recorder that crashed while compressing a file leaves it twice, and the plain one is whole.
+    files = [file for file in files if not (file.suffix == ".zstd" and file.with_suffix("") in files)]
+    if len({SPLIT_ENDING.sub("", file.name) for file in files}) > 1 and not (folder / "metadata.yaml").exists():
+        raise InputError(f"{folder} holds several bags; name one of {', '.join(file.name for file in files)}")
+    return files

@@ -46,11 +46,12 @@ class Topic:
         return self.name.endswith(TF_STATIC.lstrip("/"))
 
     @property
-    def sampled(self) -> bool:
-        return len(self.samples) >= (TRANSFORM_SAMPLES if self.kind is Kind.TRANSFORMS else SAMPLES)
+    def room(self) -> int:
+        """How many more messages it would keep."""
+        return (TRANSFORM_SAMPLES if self.kind is Kind.TRANSFORMS else SAMPLES) - len(self.samples)
 
     def add(self, arrival: int, message: Any) -> None:
         self.count += 1
-        if not self.sampled:
+        if self.room:
             self.samples.append(message)
             self.arrivals.append(arrival)

@@ -1,5 +1,6 @@
 """Recordings that are video files."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 import cv2
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.frames import Refusals, Source, choose_sensor, make_frame
+from loop_closure_ros.intake.troubles import Troubles
+from loop_closure_ros.recordings.frames import Source, choose_sensor, make_frame
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pixels import check_size
 from loop_closure_ros.recordings.recording import Recording, Stream
@@ -38,7 +40,7 @@ def open_video(path: Path, options: RecordingOptions, sensor: str) -> Recording:
         )
 
     def frames() -> Iterator[Event]:
-        capture, refusals, stamp = _capture(path), Refusals(), -period
+        capture, troubles, stamp = _capture(path), Troubles(Counter()), -period
         for index in count():
             found, colour = capture.read()
             if not found:
@@ -46,7 +48,7 @@ def open_video(path: Path, options: RecordingOptions, sensor: str) -> Recording:
             shown = round(capture.get(cv2.CAP_PROP_POS_MSEC) * NANOSECONDS / 1000)
             stamp = rows[index] if rows and len(rows) == total else shown if shown > stamp else stamp + period
             grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
-            yield make_frame(stamp, calibration, refusals, Source(str(path), grey.view))
+            yield make_frame(stamp, calibration, troubles, Source(str(path), grey.view))
 
     return Stream(total, lambda: odometry.merge(frames()) if odometry else frames())
 
