@@ -53,6 +53,11 @@ class Config:
     aliked: AlikedParameters = AlikedParameters()
 
     @property
+    def feature_kind(self) -> str:
+        """Descriptors of two kinds cannot be compared."""
+        return self.aliked.model if self.features.type == "aliked" else self.features.type
+
+    @property
     def backend_names(self) -> list[str]:
         """One name, or the members of a conjunction."""
         return [name.strip() for name in self.backend.split("+")]
