@@ -4,9 +4,8 @@ import logging
 from collections.abc import Mapping
 
 from loop_closure_ros.geometry.poses import Array
-from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.backend import Backend, Sample
-from loop_closure_ros.places.registry import make_backend
+from loop_closure_ros.places.registry import filtered, make_backend
 from loop_closure_ros.records.keyframes import KeyframeId
 from loop_closure_ros.store.map_file import MapFile
 
@@ -39,11 +38,20 @@ class PlaceIndex:
                 if self.keyframes:
                     log.warning("re-indexing %d keyframes for %s", len(self.keyframes), backend.identity())
                 backend = self._rebuilt(backend)
-        self.backend = backend
+        self._switch_to(backend)
 
-    def add(self, keyframe: KeyframeId, description: Array) -> None:
-        self.backend.add(description)
+    def add(self, keyframe: KeyframeId) -> None:
+        """Make a stored keyframe searchable."""
+        self.backend.add(self._map.description(keyframe))
         self.keyframes.append(keyframe)
+
+    def search(self, query: KeyframeId, description: Array, searchable: Array) -> Array:
+        """The similarity of each keyframe, through the temporal filter that follows the query's session."""
+        session, follower = self._followers.get(query.robot, (None, self.backend))
+        if session != query.session:
+            follower = filtered(self.backend)
+            self._followers[query.robot] = query.session, follower
+        return follower.search(description, searchable)
 
     @property
     def wants_training(self) -> bool:
@@ -52,7 +60,11 @@ class PlaceIndex:
     def train(self) -> None:
         with self._map.atomically():
             backend = self._rebuilt(self.backend)
+        self._switch_to(backend)
+
+    def _switch_to(self, backend: Backend) -> None:
         self.backend = backend
+        self._followers: dict[str, tuple[int, Backend]] = {}
 
     def _wants_training(self, backend: Backend) -> bool:
         return bool(self.keyframes) and backend.wants_training(len(self.keyframes))
@@ -72,12 +84,12 @@ class PlaceIndex:
             if not self._map.read_only:
                 self._map.set_description(keyframe, description)
         if not self._map.read_only:
-            self._map.set_model(_properties(backend.config, backend.identity()), state)
+            for keyframe in {pose.id for pose in self._map.poses()}.difference(self.keyframes):
+                self._map.set_description(keyframe, backend.describe(*self._sample(keyframe)))
+            config = backend.config
+            self._map.set_properties(features=config.feature_kind, backend=config.backend, identity=backend.identity())
+            self._map.set_model(state)
         return backend
 
     def _sample(self, keyframe: KeyframeId) -> Sample:
         return self._map.keyframe(keyframe), self._map.view(keyframe).features
-
-
-def _properties(config: Config, identity: str) -> dict[str, str]:
-    return {"features": config.features.type, "backend": config.backend, "identity": identity}

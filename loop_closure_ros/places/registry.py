@@ -26,8 +26,13 @@ def make_backend(config: Config) -> Backend:
     members = make_members(config)
     if config.retrieval.model:
         members = with_model(members, config)
-    backend = Conjunction(config, members) if len(members) > 1 else members[config.backend_names[0]]
-    return FILTERS[config.retrieval.filter](backend) if config.retrieval.filter in FILTERS else backend
+    return Conjunction(config, members) if len(members) > 1 else members[config.backend_names[0]]
+
+
+def filtered(backend: Backend) -> Backend:
+    """`backend` behind the temporal filter of its configuration, if any. Each stream of queries needs its own."""
+    name = backend.config.retrieval.filter
+    return FILTERS[name](backend) if name in FILTERS else backend
 
 
 def make_members(config: Config) -> dict[str, Backend]:

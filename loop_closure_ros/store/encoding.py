@@ -57,6 +57,17 @@ def _array_layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any]]:
     return shape, dtype
 
 
+def narrowed(descriptors: Array) -> Array:
+    """Float descriptors in half the space, where that loses nothing."""
+    if descriptors.dtype == np.float32 and np.array_equal(half := descriptors.astype(np.float16), descriptors):
+        return half
+    return descriptors
+
+
+def widened(descriptors: Array) -> Array:
+    return descriptors.astype(np.float32) if descriptors.dtype == np.float16 else descriptors
+
+
 def pack_camera(camera: Camera) -> str:
     return json.dumps(asdict(camera), default=lambda number: number.item())
 

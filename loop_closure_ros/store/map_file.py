@@ -4,6 +4,7 @@ import sqlite3
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ class MapFile:
         self._views: OrderedDict[KeyframeId, View] = OrderedDict()
         try:
             self._poses = dict(self._database.read(rows.read_pose, "SELECT * FROM keyframes ORDER BY id"))
+            self._features = self.properties().get("features")
         except MapError:
             self.close()
             raise
@@ -58,8 +60,12 @@ class MapFile:
     def __contains__(self, keyframe: KeyframeId) -> bool:
         return keyframe in self._rows
 
+    def size(self) -> int:
+        """In bytes, with what is still in the write-ahead log."""
+        return max(self._database.read(int, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
+
     def properties(self) -> dict[str, str]:
-        """What made the features (`features`) and the descriptions (`backend`, `identity`)."""
+        """The kind of `features`, the `backend` and its `identity`, and the parameters of the `graph`."""
         return dict(self._database.read(lambda *pair: pair, "SELECT * FROM properties"))
 
     def poses(self) -> list[KeyframePose]:
@@ -70,11 +76,16 @@ class MapFile:
         view = self._views.get(keyframe)
         if view is None:
             view = self._read_one(rows.read_view, "features", keyframe, self._poses[self._row(keyframe)])
+            if self.read_only and self.properties().get("features") != self._features:
+                raise MapError(f"{self._database.name} was converted to other features while in use; open it again")
         self._remember(view)
         return view
 
     def image(self, keyframe: KeyframeId) -> Array:
         return self._read_one(lambda image, *_: unpack_image(image), "images", keyframe)
+
+    def jpeg(self, keyframe: KeyframeId) -> bytes:
+        return self._read_one(lambda image, *_: image, "images", keyframe)
 
     def keyframe(self, keyframe: KeyframeId) -> Keyframe:
         """The keyframe as it was stored, but for the compression of its images."""
@@ -89,11 +100,20 @@ class MapFile:
         """The back end's learned state."""
         return dict(self._database.read(lambda name, blob: (name, unpack_array(blob)), "SELECT * FROM model"))
 
-    def constraints(self, retracted: bool = False) -> list[LoopConstraint]:
-        """The loops that stand, or else those that were retracted."""
-        query = "SELECT * FROM loops WHERE (retraction IS NOT NULL) = ? ORDER BY rowid"
-        loops = self._database.read(lambda *row: rows.read_loop(self._poses, *row), query, retracted)
+    def loops(self) -> list[tuple[LoopConstraint, str | None]]:
+        """Every loop, with the reason for its retraction if it has one."""
+        loops = self._database.read(partial(rows.read_loop, self._poses), "SELECT * FROM loops ORDER BY rowid")
         return [loop for loop in loops if loop]
+
+    def constraints(self) -> list[LoopConstraint]:
+        """The loops that stand."""
+        return [loop for loop, retraction in self.loops() if retraction is None]
+
+    def linked(self, keyframe: KeyframeId) -> list[KeyframeId]:
+        """The keyframes at the other ends of this one's loops."""
+        query = """SELECT query_keyframe + match_keyframe - ?1 FROM loops
+                   WHERE (query_keyframe = ?1 OR match_keyframe = ?1) AND retraction IS NULL"""
+        return [self._poses[row].id for row in self._database.read(int, query, self._row(keyframe))]
 
     def corrected(self) -> dict[KeyframeId, Pose]:
         """`T_map_body` as the pose graph last gave it. The newest keyframes may be missing."""
@@ -149,9 +169,12 @@ class MapFile:
         with self._database.transaction() as sql:
             _put(sql, "descriptions", self._row(keyframe), pack_array(description))
 
-    def set_model(self, properties: Mapping[str, str], state: Mapping[str, Array]) -> None:
+    def set_properties(self, **properties: str) -> None:
         with self._database.transaction() as sql:
             sql.executemany("INSERT OR REPLACE INTO properties VALUES (?, ?)", properties.items())
+
+    def set_model(self, state: Mapping[str, Array]) -> None:
+        with self._database.transaction() as sql:
             sql.execute("DELETE FROM model")
             for name, array in state.items():
                 _put(sql, "model", name, pack_array(array))

@@ -8,6 +8,7 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import Kind, LoopConstraint
 from loop_closure_ros.store.encoding import (
+    narrowed,
     optional,
     pack_array,
     pack_camera,
@@ -19,6 +20,7 @@ from loop_closure_ros.store.encoding import (
     unpack_depth,
     unpack_image,
     unpack_matrix,
+    widened,
 )
 
 Columns = tuple[Any, ...]
@@ -38,13 +40,18 @@ def read_pose(row: int, *columns: Any) -> tuple[int, KeyframePose]:
 
 def view_columns(view: View) -> Columns:
     features = view.features
-    arrays = features.pixels, features.sigmas, features.descriptors, features.nearness
+    arrays = features.pixels, features.sigmas, narrowed(features.descriptors), features.nearness
     return *map(int, view.size), optional(pack_camera, view.camera), *(optional(pack_array, a) for a in arrays)
 
 
 def read_view(pose: KeyframePose, *columns: Any) -> View:
     width, height, camera, pixels, sigmas, descriptors, nearness = columns
-    arrays = unpack_array(pixels), unpack_array(sigmas), unpack_array(descriptors), optional(unpack_array, nearness)
+    arrays = (
+        unpack_array(pixels),
+        unpack_array(sigmas),
+        widened(unpack_array(descriptors)),
+        optional(unpack_array, nearness),
+    )
     return View(pose, (width, height), optional(unpack_camera, camera), Features(*arrays))
 
 
@@ -77,13 +84,15 @@ def loop_columns(loop: LoopConstraint) -> Columns:
     return loop.kind.value, *matrices, int(loop.inliers), float(loop.score), None
 
 
-def read_loop(poses: Mapping[int, KeyframePose], query: int, match: int, *columns: Any) -> LoopConstraint | None:
+def read_loop(
+    poses: Mapping[int, KeyframePose], query: int, match: int, *columns: Any
+) -> tuple[LoopConstraint, str | None] | None:
     """None for a loop to a keyframe that was stored after `poses` were read."""
     if query not in poses or match not in poses:
         return None
-    kind, T_match_query, covariance, inliers, score, _ = columns
+    kind, T_match_query, covariance, inliers, score, retraction = columns
     matrices = unpack_matrix(T_match_query), unpack_matrix(covariance, 6)
-    return LoopConstraint(poses[query], poses[match], Kind(kind), *matrices, inliers, score)
+    return LoopConstraint(poses[query], poses[match], Kind(kind), *matrices, inliers, score), retraction
 
 
 def loop_ends(constraint_id: str) -> list[KeyframeId]:

@@ -98,9 +98,9 @@ def test_loops_retractions_and_the_graph_last(path):
         stored.add_loops([loop(2, 0), loop(3, 1), loop(9, 1)])
         stored.set_corrected({entry(n)[0].pose.id: exp(np.full(6, n)) for n in (1, 9)})
     with MapFile(path, read_only=True) as stored:
-        (standing,), (retracted,) = stored.constraints(), stored.constraints(retracted=True)
+        (standing,), ((retracted, reason), _) = stored.constraints(), stored.loops()
         np.testing.assert_equal(stored.corrected(), {standing.match.id: exp(np.ones(6))})
-    assert (standing.id, retracted.id) == (loop(3, 1).id, loop(2, 0).id)
+    assert (standing.id, retracted.id, reason) == (loop(3, 1).id, loop(2, 0).id, "inconsistent")
     for field in ("kind", "T_match_query", "covariance", "inliers", "score"):
         np.testing.assert_equal(getattr(standing, field), getattr(loop(3, 1), field))
 

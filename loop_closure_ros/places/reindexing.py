@@ -1,0 +1,25 @@
+"""Converting a map to another back end or other features."""
+
+from dataclasses import replace
+
+from loop_closure_ros.features.extraction import Extractor
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.places.index import PlaceIndex
+from loop_closure_ros.places.registry import make_backend
+from loop_closure_ros.store.map_file import MapFile
+
+
+def reindex(map_file: MapFile, config: Config, extract: bool = False) -> None:
+    """Train and describe afresh, in one transaction. Poses and loops stay as they are.
+
+    The stored features came from uncompressed images, so only another kind, or `extract`, replaces them.
+    """
+    backend = make_backend(config)
+    with map_file.atomically():
+        if extract or map_file.properties().get("features") != config.feature_kind:
+            extractor = Extractor(config)
+            for pose in map_file.poses():
+                features = extractor.extract(map_file.keyframe(pose.id))
+                map_file.set_view(replace(map_file.view(pose.id), features=features))
+        map_file.set_properties(identity="")
+        PlaceIndex(backend, map_file)
