@@ -1,5 +1,6 @@
 """The error of a trajectory against true poses, which may have other stamps."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -33,9 +34,9 @@ def poses_at(truth: Stamped, stamps: Sequence[int]) -> list[Pose | None]:
 def position_rmse(estimated: Array, true: Array) -> float:
     """Root-mean-square distance between two sets of positions (N, 3), after the best rigid alignment."""
     estimated, true = estimated - estimated.mean(axis=0), true - true.mean(axis=0)
-    # Three faint axes settle the rotation where the route is a line or a point.
-    axes = 1e-7 * np.eye(3)
-    rotation = Rotation.align_vectors(np.vstack([true, axes]), np.vstack([estimated, axes]))[0]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Optimal rotation")  # For a straight route any of them gives the same error.
+        rotation = Rotation.align_vectors(true, estimated)[0]
     return float(np.sqrt(np.mean(np.sum((rotation.apply(estimated) - true) ** 2, axis=1))))
 
 

@@ -135,5 +135,6 @@ def _scatter(rays: Array, pixels: Array, samples: Array) -> None:
     for e, n in enumerate(pixels):
         for s in range(EDGE_SAMPLES):
             across, down = (s + 0.5) / EDGE_SAMPLES - 0.5, (3 * s % EDGE_SAMPLES + 0.5) / EDGE_SAMPLES - 0.5
-            samples[0, e * EDGE_SAMPLES + s] = rays[0, n] + across * (rays[0, n + 1] - rays[0, n - 1]) / 2
-            samples[1, e * EDGE_SAMPLES + s] = rays[1, n] + down * (rays[1, n + SIDE] - rays[1, n - SIDE]) / 2
+            for axis in range(2):
+                right, below = rays[axis, n + 1] - rays[axis, n - 1], rays[axis, n + SIDE] - rays[axis, n - SIDE]
+                samples[axis, e * EDGE_SAMPLES + s] = rays[axis, n] + (across * right + down * below) / 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loop_closure_ros.geometry.poses import Pose, exp, make_pose
+from loop_closure_ros.geometry.poses import Array, Pose, exp, make_pose
 
 BODY_FROM_OPTICAL = make_pose(np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), (0, 0, 0))
 
@@ -24,7 +24,7 @@ def line(start: tuple[float, float, float], end: tuple[float, float, float], fra
 
 def laps(
     count: float = 2,
-    frames_per_lap: int = 120,
+    frames_per_lap: int = 140,
     offset: float = 0.25,
     start: float = 0.0,
     radii: tuple[float, float] = (4.6, 3.1),
@@ -35,7 +35,7 @@ def laps(
     """
     turns = start + np.arange(round(count * frames_per_lap)) / (frames_per_lap + 0.37)
 
-    def position(turn: np.ndarray) -> np.ndarray:
+    def position(turn: Array) -> Array:
         swing = offset / 2 * np.sin(5 * np.pi * turn)
         return (radii[0] + swing) * np.cos(2 * np.pi * turn) + 1j * (radii[1] + swing) * np.sin(2 * np.pi * turn)
 

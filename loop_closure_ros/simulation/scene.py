@@ -13,7 +13,7 @@ from loop_closure_ros.geometry.poses import Array, Pose, inverse
 from loop_closure_ros.simulation.raycast import SIDE, TILE, cast
 from loop_closure_ros.simulation.textures import ripmap
 
-LENS_BLUR_PIXELS = 0.6
+LENS_BLUR_PIXELS = 0.5
 Point = tuple[float, float, float]
 
 

@@ -7,6 +7,7 @@ from loop_closure_ros.geometry.poses import Array
 
 TEXELS_PER_METRE = 128
 REDUCTIONS = 6  # Halvings along each axis.
+HALVING_FILTER = np.array([[1], [3], [3], [1]]) / 8  # Unlike a mean of two, it leaves every detail in its place.
 SHAPE_LAYERS = ((0.7, 1.5), (0.3, 4.0), (0.13, 12.0), (0.055, 30.0))  # Radius in metres, and shapes per square metre.
 SUBPIXEL_BITS = 4
 
@@ -32,12 +33,12 @@ def collage(width: float, height: float, seed: int, contrast: float = 1.0) -> Ar
 def ripmap(texture: Array) -> Array:
     """Every halving of the width beside every halving of the height, in one image of twice the first copy's size."""
     height, width = (side + -side % 2**REDUCTIONS for side in texture.shape)
-    atlas = np.zeros((2 * height, 2 * width), np.uint8)
-    atlas[:height, :width] = cv2.resize(texture, (width, height), interpolation=cv2.INTER_LINEAR)
-    for view, side in ((atlas[:height].T, width), (atlas, height)):
-        start = 0
-        for _ in range(REDUCTIONS):
-            larger = view[start : start + side]
-            start, side = start + side, side // 2
-            view[start : start + side] = (larger[::2].astype(np.uint16) + larger[1::2] + 1) >> 1
-    return atlas
+    first = cv2.resize(texture, (width, height), interpolation=cv2.INTER_LINEAR)
+    return _above_its_halvings(cv2.transpose(_above_its_halvings(cv2.transpose(first))))
+
+
+def _above_its_halvings(image: Array) -> Array:
+    copies = [image]
+    for _ in range(REDUCTIONS):
+        copies.append(cv2.filter2D(copies[-1], -1, HALVING_FILTER, anchor=(0, 1), borderType=cv2.BORDER_REPLICATE)[::2])
+    return np.vstack([*copies, copies[-1]])

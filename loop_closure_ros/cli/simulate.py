@@ -1,0 +1,48 @@
+"""`loop-closure simulate`: write laps of the simulated hall as a bag, with the true poses."""
+
+import argparse
+from pathlib import Path
+
+from loop_closure_ros.errors import InputError
+from loop_closure_ros.recordings.bag_writer import write_bag
+from loop_closure_ros.recordings.trajectories import write_trajectory
+from loop_closure_ros.simulation.odometry import Drift
+from loop_closure_ros.simulation.recording import RECTIFIED, UNRECTIFIED, Scenario, simulate
+from loop_closure_ros.simulation.routes import laps
+
+RIGS = {"stereo": RECTIFIED, "unrectified": UNRECTIFIED}
+NUMBERS = {  # Default, least, greatest, and meaning.
+    "laps": (2.0, 0.01, 1000, "laps of the hall"),
+    "noise": (Drift.noise, 0, 1, "random error of the odometry, as a share of each step"),
+    "scale-error": (Drift.scale_error, -0.9, 10, "share by which the odometry overstates distances"),
+    "turn": (Drift.turn, -1, 1, "steady false turn of the odometry, in radians per metre"),
+    "seed": (0, 0, 2**32, "seed of the noise"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bag", metavar="BAG", type=Path, help="new folder for the ROS 2 bag")
+    parser.add_argument("--sensor", choices=("mono", "rgbd", *RIGS), default="mono", help="cameras (default: mono)")
+    for name, (default, _, _, meaning) in NUMBERS.items():
+        parser.add_argument(
+            f"--{name}", metavar="N", type=type(default), default=default, help=f"{meaning} (default: {default})"
+        )
+
+
+def main(args: argparse.Namespace) -> int:
+    for name, (_, least, greatest, _) in NUMBERS.items():
+        if not least <= (value := getattr(args, name.replace("-", "_"))) <= greatest:
+            raise InputError(f"--{name} must be from {least} to {greatest}, not {value}")
+    scenario = Scenario(
+        route=laps(args.laps),
+        depth=args.sensor == "rgbd",
+        T_camera_right=RIGS.get(args.sensor),
+        drift=Drift(args.noise, args.scale_error, args.turn),
+    )
+    simulation = simulate(scenario, args.seed)
+    write_bag(args.bag, simulation.events())
+    truth = args.bag / "truth" / "poses.txt"
+    truth.parent.mkdir()
+    write_trajectory(truth, simulation.stamps, simulation.truth)
+    print(f"Wrote {simulation.frames} frames to {args.bag}, and their true poses to {truth}")
+    return 0
