@@ -17,7 +17,7 @@ COMMANDS = {
     "simulate": "Write a simulated recording as a bag.",
     "doctor": "Say what a recording or a running robot offers, and what is missing.",
     "train": "Train a back end's model on your own images.",
-    "compare": "Compare back ends on one recording.",
+    "compare": "Compare back ends on recordings with known loops.",
     "trees": "Compare vocabulary trees.",
     "models": "Manage the weights of the neural networks.",
     "map": "Inspect, export or re-index a map file.",

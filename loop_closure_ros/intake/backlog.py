@@ -40,7 +40,7 @@ class Backlog:
         while (
             self._images > MAX_IMAGES
             or len(self.entries) > MAX_ENTRIES
-            or (self._images > MIN_IMAGES and self._age > wait + MAX_LAG)
+            or (self._images > MIN_IMAGES and self._age_at(-2) > wait + MAX_LAG)  # A gap is no lag.
         ):
             dropped += self.take().frame is not None
         return dropped
@@ -53,7 +53,7 @@ class Backlog:
     def may_wait(self, wait: int) -> bool:
         """Whether the oldest frame may go on waiting for what it lacks."""
         full = self._images >= MAX_IMAGES or len(self.entries) >= MAX_ENTRIES
-        overdue = self._age >= wait and len(self.entries) > MIN_OVERTAKERS
+        overdue = self._age_at(-1) >= wait and len(self.entries) > MIN_OVERTAKERS
         return wait > 0 and not (full or overdue) and self.entries[0].number > self._released
 
     def release(self) -> None:
@@ -71,7 +71,6 @@ class Backlog:
                     T_camera_right=later.T_camera_right if frame.T_camera_right is None else frame.T_camera_right,
                 )
 
-    @property
-    def _age(self) -> int:
-        """Of the oldest frame. A gap in the images is no lag, so the newest step does not count."""
-        return self.entries[max(0, len(self.entries) - 2)].elapsed - self.entries[0].elapsed
+    def _age_at(self, position: int) -> int:
+        """The age of the oldest frame when the one at `position` came."""
+        return self.entries[position].elapsed - self.entries[0].elapsed

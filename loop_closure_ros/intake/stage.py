@@ -1,7 +1,7 @@
 """The camera stage: pairs images with odometry and calibration, and selects the keyframes."""
 
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -81,7 +81,7 @@ class CameraStage:
         while self._backlog.entries:
             entry, may_wait = self._backlog.entries[0], self._backlog.may_wait(self._wait)
             location = self._locator.locate(entry.stamp if entry.stamped else None, entry.optical_frame, not may_wait)
-            if may_wait and entry.stamped and self._lacks_something(entry, location):
+            if may_wait and self._lacks_something(entry, location):
                 return None
             self._starting = False
             keyframe = self._decide(self._backlog.take(), location)
@@ -130,6 +130,8 @@ class CameraStage:
         )
         self._recent.append((number, frame))
         self.counts["dropped"] += self._backlog.append(entry, self._wait)
+        if clock.stopped:
+            self._backlog.release()
 
     def _within_rate(self, stamp: int) -> bool:
         parameters = self._config.keyframes
@@ -241,3 +243,13 @@ def _working_images(frames: list[Frame], shape: tuple[int, ...]) -> tuple[Array,
         with suppress(InputError):
             images.append(to_working_size(frame.load().image))
     return tuple(image for image in images if image.shape == shape)
+
+
+def keyframes_of(events: Iterable[Event], config: Config) -> Iterator[Keyframe]:
+    """The keyframes of a whole recording."""
+    stage = CameraStage(config)
+    for event in events:
+        stage.add(event)
+        yield from iter(stage.pop, None)
+    stage.finish()
+    yield from iter(stage.pop, None)

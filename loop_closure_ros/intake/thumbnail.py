@@ -26,6 +26,7 @@ class Thumbnail:
         small = cv2.resize(image[: rows * factor, : columns * factor], (columns, rows), interpolation=cv2.INTER_AREA)
         smooth = cv2.GaussianBlur(small.astype(np.float32), (0, 0), 1.0)
         detail = smooth - cv2.blur(smooth, NEIGHBOURHOOD)
+        detail -= detail.mean(axis=1, keepdims=True)  # A rolling shutter turns flicker into bands.
         contrast = np.sqrt(cv2.blur(detail * detail, NEIGHBOURHOOD) + CONTRAST_FLOOR**2)
         self._texture = np.clip(128 + GAIN * detail / contrast, 0, 255).astype(np.uint8)
         self._landmarks = _landmarks(detail)

@@ -26,7 +26,7 @@ def write_loops(path: Path, loops: Iterable[LoopConstraint], retracted: Mapping[
 
 
 def write_keyframes(path: Path, keyframes: Iterable[KeyframePose]) -> None:
-    rows = ([pose.frame, seconds_text(pose.stamp), _text(str(pose.id))] for pose in keyframes)
+    rows = ([pose.frame, seconds_text(pose.stamp), spreadsheet_text(str(pose.id))] for pose in keyframes)
     _write(path, ["frame", "stamp", "id"], rows)
 
 
@@ -37,12 +37,12 @@ def _loop_row(loop: LoopConstraint, retraction: str) -> list[object]:
         *(f"{loop.score:.9g}", loop.inliers, loop.kind.value),
         *(f"{value:.9f}" for value in to_row(loop.T_match_query)),
         *(query.id.session, match.id.session),
-        *map(_text, (query.id.robot, match.id.robot, loop.id, retraction)),
+        *map(spreadsheet_text, (query.id.robot, match.id.robot, loop.id, retraction)),
         *(f"{value:.9g}" for value in loop.covariance[UPPER]),
     ]
 
 
-def _text(text: str) -> str:
+def spreadsheet_text(text: str) -> str:
     """Keep a spreadsheet from taking a robot's name for a formula."""
     return f"'{text}" if text.startswith(FORMULA_STARTS) else text
 

@@ -31,7 +31,7 @@ class OdometryParameters:
     )
     odom_frame: str = param("odom", "Fixed frame of odometry that comes from TF.", read_only=True)
     body_frame: str = param("base_link", "Moving frame of odometry whose messages name none.", read_only=True)
-    wait: float = param(1.0, "Seconds that an image waits for its odometry, transform or calibration.", (0.0, 10.0))
+    wait: float = param(1.0, "Seconds that an image waits for its odometry, calibration or trigger.", (0.0, 10.0))
     translation_drift: float = param(0.02, "Position error of odometry, in metres per metre moved.", (0.0001, 1.0))
     rotation_drift: float = param(0.02, "Rotation error of odometry, in radians per radian turned.", (0.0001, 1.0))
     heading_drift: float = param(0.002, "Rotation error of odometry, in radians per metre moved.", (0.0, 1.0))

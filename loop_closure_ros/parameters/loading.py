@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import is_dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -80,7 +81,9 @@ def _settings(path: Path) -> Iterator[tuple[str, str, yaml.Node]]:
         elif keys[0].startswith("/") or keys[0] in NODE_NAMES:
             raise ParameterError(f"{path}, line {node.start_mark.line + 1}: {keys[0]} needs `{SECTION_KEY}:` under it")
         found = True
-        if keys and not belongs_to_ros(name := ".".join(keys)):
+        name = ".".join(keys)
+        empty_group = node.value == "" and (not name or is_dataclass(getattr(Config, name, None)))
+        if not empty_group and not belongs_to_ros(name):
             yield section, name, node
     if others and not found:
         ours = ", ".join((EVERY_NODE, *NODE_NAMES))
