@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"LOOP", "big")
 FORMAT_VERSION = 1  # A change to the tables or their encodings takes a new version, and code to read the older ones.
+LOCK_WAIT = 30  # Seconds. A writer that starts has to wait for a reader that is loading the map.
+START_LOG = "PRAGMA journal_mode = WAL"  # A temporary file ignores it.
 
 OWNER = "INTEGER NOT NULL REFERENCES keyframes ON DELETE CASCADE"
 SCHEMA = f"""
@@ -46,7 +48,7 @@ class Database:
     """An open map file. Without a path, a private file that disappears with the process."""
 
     def __init__(self, path: Path | None, read_only: bool) -> None:
-        self.path = path
+        self.path, self._read_only = path, read_only
         self.name = f"the map {path}" if path else "the temporary map"
         with self._explained("open"), ExitStack() as stack:
             self._connection = self._open_to_read(stack) if read_only else self._open_to_write(stack)
@@ -69,7 +71,9 @@ class Database:
         if self._connection.in_transaction:
             yield self._connection
             return
-        with self._explained("write"), self._connection:
+        with self._explained("read" if self._read_only else "write"), self._connection:
+            if not self._read_only:  # No sooner, so that a map that is refused after opening stays untouched.
+                self._connection.execute(START_LOG)
             self._connection.execute("BEGIN")
             yield self._connection
 
@@ -90,16 +94,15 @@ class Database:
         is_new = not (self.path and self._holds_map(self.path))
         connection = stack.enter_context(_connect(self.path, "rw"))
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA synchronous = FULL")
         # Entering and leaving the write-ahead log changes one page. Done without a journal file, it leaves nothing
         # to roll back after a kill, which a reader could not do.
-        if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+        if not _has_log(connection):
             connection.execute("PRAGMA journal_mode = MEMORY")
+        stack.callback(_fold_log, connection)
         if is_new:
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        if self.path:
-            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-            stack.callback(_fold_log, connection)
-        if is_new:
+            connection.execute(START_LOG)
             connection.executescript(f"BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
         return connection
 
@@ -124,7 +127,7 @@ class Database:
             application, version, page_size = connection.execute(
                 "SELECT * FROM pragma_application_id, pragma_user_version, pragma_page_size"
             ).fetchone()
-            logged = connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+            logged = _has_log(connection)
         if application != APPLICATION_ID:
             raise MapError(f"{path} is not a loop-closure map: it belongs to another program")
         if version > FORMAT_VERSION:
@@ -147,7 +150,11 @@ class Database:
 
 def _connect(path: Path | None, mode: str) -> "closing[sqlite3.Connection]":
     address = f"{path.resolve().as_uri()}?mode={mode}" if path else ""
-    return closing(sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False))
+    return closing(sqlite3.connect(address, timeout=LOCK_WAIT, uri=True, isolation_level=None, check_same_thread=False))
+
+
+def _has_log(connection: sqlite3.Connection) -> bool:
+    return connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
 def _fold_log(connection: sqlite3.Connection) -> None:

@@ -1,9 +1,9 @@
-import hashlib
 import sqlite3
 from contextlib import closing
 
 import numpy as np
 import pytest
+from support.maps import digest
 
 from loop_closure_ros.errors import MapError
 from loop_closure_ros.geometry.camera import Camera
@@ -32,10 +32,6 @@ def entry(number, robot="fleet/one", full=True):
 def loop(query, match):
     poses = entry(query)[0].pose, entry(match)[0].pose
     return LoopConstraint(*poses, Kind.METRIC, exp(np.full(6, 0.2)), np.diag(np.arange(1.0, 7)), 40, 0.5)
-
-
-def digest(path):
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 @pytest.fixture
