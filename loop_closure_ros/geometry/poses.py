@@ -16,11 +16,12 @@ from loop_closure_ros.errors import InputError
 Array = NDArray[Any]
 Pose = NDArray[np.float64]
 
+IDENTITY = np.eye(4)
 QUATERNION_NORM_TOLERANCE = 0.1  # Admits hand-typed values such as 0.7 0 0 0.7.
 
 
 def make_pose(rotation: Array, translation: Array | Sequence[float]) -> Pose:
-    pose = np.eye(4)
+    pose = IDENTITY.copy()
     pose[:3, :3], pose[:3, 3] = rotation, translation
     return pose
 

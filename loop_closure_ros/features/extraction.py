@@ -1,0 +1,46 @@
+"""From a keyframe to the features that may count towards a loop."""
+
+from collections import defaultdict
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import cv2
+
+from loop_closure_ros.errors import ParameterError
+from loop_closure_ros.features.fixed import FixedFeatures
+from loop_closure_ros.features.ranging import nearness
+from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.records.keyframes import Features, Keyframe
+
+
+class Extractor:
+    def __init__(self, config: Config) -> None:
+        self._fixed: defaultdict[str, FixedFeatures] = defaultdict(FixedFeatures)  # By robot.
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        mask = read_mask(config.features.mask)
+        self._detect = import_module(f"{__package__}.{config.features.type}").make_detector(config)
+        self._mask = mask
+
+    def extract(self, keyframe: Keyframe) -> Features:
+        image, mask = keyframe.image, self._mask
+        if mask is not None:
+            mask = cv2.resize(mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        features = self._fixed[keyframe.pose.id.robot].removed(image, self._detect(image, mask))
+        return replace(features, nearness=nearness(keyframe, features))
+
+
+def read_mask(name: str) -> Array | None:
+    """The mask that `features.mask` names, as 0 and 255."""
+    if not name:
+        return None
+    path = Path(name).expanduser()
+    mask = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) if path.is_file() else None
+    if mask is None:
+        raise ParameterError(f"parameter features.mask names {name}, which is not an image file")
+    if not mask.any():
+        raise ParameterError(f"the mask {name} is black all over, which leaves no room for features")
+    return cv2.threshold(mask, int(mask.max()) // 2, 255, cv2.THRESH_BINARY)[1]  # JPEG's black is not quite 0.

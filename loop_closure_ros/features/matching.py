@@ -1,0 +1,75 @@
+"""Matching descriptors, binary or float."""
+
+import numpy as np
+
+from loop_closure_ros.compiled import compiled
+from loop_closure_ros.features.hamming import as_words, popcount
+from loop_closure_ros.geometry.poses import Array
+
+# Unlikeness is the share of bits that differ. Float descriptors are put on the same scale: random hyperplanes
+# separate two unit vectors in a share angle / pi of their bits.
+MAX_UNLIKENESS = 0.3
+INDEX_BITS = 16  # A distance and an index share one integer, so that one minimum finds both.
+
+
+def match(a: Array, b: Array) -> tuple[Array, Array]:
+    """Mutual nearest neighbours as index pairs (M, 2), with their quality: 1 - best distance / second best."""
+    if len(a) < 2 or len(b) < 2:
+        return np.empty((0, 2), np.int64), np.empty(0)
+    if a.dtype == np.uint8:
+        nearest, best, second, back = _nearest_bits(as_words(a), np.ascontiguousarray(as_words(b).T))
+    else:
+        nearest, best, second, back = _nearest_vectors(a @ b.T)
+    rows = np.flatnonzero((back[nearest] == np.arange(len(a))) & (best <= MAX_UNLIKENESS * _span(a)))
+    return np.column_stack([rows, nearest[rows]]), 1 - best[rows] / np.maximum(second[rows], 1e-6)
+
+
+def unlikeness(a: Array, b: Array, pairs: Array) -> Array:
+    """How much the descriptors of each pair differ, from 0 to 1."""
+    if a.dtype == np.uint8:
+        return _differing_bits(as_words(a), as_words(b), pairs) / _span(a)
+    return np.arccos(np.einsum("ij,ij->i", a[pairs[:, 0]], b[pairs[:, 1]]).clip(-1, 1)) / _span(a)
+
+
+def _span(descriptors: Array) -> float:
+    return 8.0 * descriptors.shape[1] if descriptors.dtype == np.uint8 else np.pi
+
+
+@compiled
+def _differing_bits(a: Array, b: Array, pairs: Array) -> Array:
+    bits = np.zeros(len(pairs), np.int64)
+    for k in range(len(pairs)):
+        for word in range(a.shape[1]):
+            bits[k] += popcount(a[pairs[k, 0], word] ^ b[pairs[k, 1], word])
+    return bits
+
+
+@compiled
+def _nearest_bits(a: Array, b_by_word: Array) -> tuple[Array, Array, Array, Array]:
+    count, low, far = b_by_word.shape[1], (1 << INDEX_BITS) - 1, np.int32(1 << 30)
+    best, second = np.empty(len(a), np.int32), np.empty(len(a), np.int32)
+    back, row = np.full(count, far), np.zeros(count, np.int32)
+    for i in range(len(a)):
+        row[:] = 0
+        for word in range(0, a.shape[1], 4):
+            a0, a1, a2, a3 = a[i, word], a[i, word + 1], a[i, word + 2], a[i, word + 3]
+            b0, b1, b2, b3 = b_by_word[word], b_by_word[word + 1], b_by_word[word + 2], b_by_word[word + 3]
+            for j in range(count):
+                bits = popcount(a0 ^ b0[j]) + popcount(a1 ^ b1[j]) + popcount(a2 ^ b2[j]) + popcount(a3 ^ b3[j])
+                row[j] += np.int32(bits << INDEX_BITS)
+        first = runner_up = far
+        for j in range(count):
+            first = min(first, np.int32(row[j] | j))
+            back[j] = min(back[j], np.int32(row[j] | i))
+        row[first & low] = far
+        for j in range(count):
+            runner_up = min(runner_up, row[j])
+        best[i], second[i] = first, runner_up
+    return best & low, best >> INDEX_BITS, second >> INDEX_BITS, back & low
+
+
+def _nearest_vectors(cosines: Array) -> tuple[Array, Array, Array, Array]:
+    rows, nearest, back = np.arange(len(cosines)), cosines.argmax(axis=1), cosines.argmax(axis=0)
+    best = cosines[rows, nearest]
+    cosines[rows, nearest] = -1
+    return nearest, np.arccos(best.clip(-1, 1)), np.arccos(cosines.max(axis=1).clip(-1, 1)), back

@@ -1,0 +1,64 @@
+"""How near each feature is, from a depth image or a second camera.
+
+Nearness is 1 / range. Both sensors measure disparity, so their error is about constant in those terms.
+"""
+
+import cv2
+import numpy as np
+
+from loop_closure_ros.geometry.camera import Camera
+from loop_closure_ros.geometry.poses import Array, inverse
+from loop_closure_ros.geometry.triangulation import triangulate
+from loop_closure_ros.records.keyframes import Features, Keyframe
+
+DEPTH_SIGMA = 0.003  # Per metre: 3 mm at 1 m and 5 cm at 4 m, as consumer depth cameras have.
+DEPTH_SHARE_SIGMA = 0.005
+MAX_DEPTH_STEP = 0.08  # A corner on a larger step in depth may belong to either side.
+AROUND = np.array([[0, 0], [2, 0], [-2, 0], [0, 2], [0, -2]])
+
+STEREO_SIGMA_PIXELS = 0.3
+MAX_OFF_LINE_PIXELS = 1.0
+MAX_ROUND_TRIP_PIXELS = 0.7
+FLOW = {"winSize": (11, 11), "maxLevel": 4, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)}
+
+
+def nearness(keyframe: Keyframe, features: Features) -> Array | None:
+    """`Features.nearness`, or None for a single or uncalibrated camera."""
+    if keyframe.camera is None or not len(features):
+        return None
+    if keyframe.depth is not None:
+        return _from_depth(keyframe.depth, keyframe.camera, features)
+    if keyframe.right is None or keyframe.right_camera is None or keyframe.T_camera_right is None:
+        return None
+    left = keyframe.camera.rays(features.pixels)
+    T_right_left = inverse(keyframe.T_camera_right)
+    far_away = keyframe.right_camera.project(left @ T_right_left[:3, :3].T)
+    right = keyframe.right_camera.rays(_tracked(keyframe.image, keyframe.right, features.pixels, far_away))
+    near, sensitivity, off_line = triangulate(left, right, T_right_left)
+    sigma = STEREO_SIGMA_PIXELS / keyframe.camera.focal / sensitivity
+    good = (off_line * keyframe.camera.focal < MAX_OFF_LINE_PIXELS) & (near > -2 * sigma)
+    return np.where(good[:, None], np.column_stack([near, sigma]), np.nan).astype(np.float32)
+
+
+def _from_depth(depth: Array, camera: Camera, features: Features) -> Array:
+    spots = np.rint(features.pixels[:, None] + features.sigmas[:, None, None] * AROUND).astype(int)
+    samples = depth[spots[..., 1].clip(0, depth.shape[0] - 1), spots[..., 0].clip(0, depth.shape[1] - 1)]
+    samples = np.where(np.isfinite(samples) & (samples > 1e-3), samples, np.nan)
+    step = (np.fmax.reduce(samples, axis=1) - np.fmin.reduce(samples, axis=1)) / samples[:, 0]
+    near = np.where(step < MAX_DEPTH_STEP, camera.rays(features.pixels)[:, 2] / samples[:, 0], np.nan)
+    return np.column_stack([near, np.hypot(DEPTH_SIGMA, near * (DEPTH_SHARE_SIGMA + step / 4))]).astype(np.float32)
+
+
+def _tracked(left: Array, right: Array, pixels: Array, guesses: Array) -> Array:
+    """Where each pixel of the left image lies in the right; NaN unless it tracks back to where it began."""
+    (mean, spread), (right_mean, right_spread) = cv2.meanStdDev(left), cv2.meanStdDev(right)
+    gain = (spread.item() + 1) / (right_spread.item() + 1)  # The two cameras may expose differently.
+    right = cv2.addWeighted(right, gain, right, 0, mean.item() - gain * right_mean.item())
+    height, width = np.maximum(left.shape, right.shape)
+    left, right = (np.pad(image, ((0, height - len(image)), (0, width - image.shape[1]))) for image in (left, right))
+    offsets = np.nan_to_num(guesses - pixels).astype(np.float32)
+    flags = cv2.OPTFLOW_USE_INITIAL_FLOW
+    there, found, _ = cv2.calcOpticalFlowPyrLK(left, right, pixels, pixels + offsets, flags=flags, **FLOW)
+    back, found_back, _ = cv2.calcOpticalFlowPyrLK(right, left, there, there - offsets, flags=flags, **FLOW)
+    good = (found & found_back)[:, 0].astype(bool) & (np.hypot(*(back - pixels).T) < MAX_ROUND_TRIP_PIXELS)
+    return np.where(good[:, None], there, np.nan)

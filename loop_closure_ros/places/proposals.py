@@ -1,0 +1,127 @@
+"""From a back end's similarities to the few candidates that are worth verifying."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.places.neighbours import REACH, best_neighbours
+from loop_closure_ros.places.priors import Priors
+from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, View
+from loop_closure_ros.records.loops import Candidate, LoopCandidates, LoopConstraint, Verdict
+
+RECENT_VERDICTS = 5
+SAME_PLACE = 3  # Keyframes each way.
+FOLLOWING_SPREAD = 2.0  # Keyframes.
+MATCH_NEIGHBOURS = 2
+QUERY_NEIGHBOURS = 1
+
+
+@dataclass
+class Trail:
+    """What a robot saw last."""
+
+    views: deque[View] = field(default_factory=lambda: deque(maxlen=REACH))
+    verdicts: deque[Verdict] = field(default_factory=lambda: deque(maxlen=RECENT_VERDICTS))
+
+
+class Proposer:
+    """Knows keyframes by slot: their order of insertion, as in the back end."""
+
+    def __init__(self, config: Config, view_of: Callable[[KeyframeId], View]) -> None:
+        self.config = config
+        self.poses: list[KeyframePose] = []
+        self._view_of = view_of
+        self._routes: defaultdict[tuple[str, int], list[int]] = defaultdict(list)  # The slots of each session.
+        self._ranks: dict[KeyframeId, int] = {}  # Positions in those lists.
+        self._trails: defaultdict[str, Trail] = defaultdict(Trail)
+        self._priors = Priors()
+
+    def add(self, pose: KeyframePose) -> None:
+        route = self._routes[pose.id.route]
+        self._ranks[pose.id] = len(route)
+        route.append(len(self.poses))
+        self.poses.append(pose)
+        self._priors.add(pose)
+
+    def add_loop(self, loop: LoopConstraint) -> None:
+        self._priors.add_loop(loop)
+
+    def retract(self, constraint_id: str) -> None:
+        self._priors.retract(constraint_id)
+
+    def record(self, verdict: Verdict) -> None:
+        self._trails[verdict.query.robot].verdicts.append(verdict)
+        for loop in verdict.loops:
+            self.add_loop(loop)
+
+    def searchable(self, query: KeyframePose) -> Array:
+        """Every slot but the session's newest, which always look alike."""
+        mask, skip = np.ones(len(self.poses), bool), self.config.search.skip_recent
+        newest = self._routes[query.id.route][-skip:]
+        mask[[slot for slot in newest if query.id.number - self.poses[slot].id.number <= skip]] = False
+        return mask
+
+    def propose(self, query: View, similarity: Array, searchable: Array) -> LoopCandidates:
+        pose, trail = query.pose, self._trails[query.pose.id.robot]
+        self._priors.advance(pose)
+        recent = tuple(verdict for verdict in trail.verdicts if _shortly_before(verdict.query, pose.id))
+        slots = self._choose(np.where(searchable, similarity, 0), self._expected(pose.id, recent, searchable))
+        before = {view.pose.id: view for view in trail.views}
+        trail.views.append(query)
+        if not slots:
+            return LoopCandidates(query)
+        neighbours = best_neighbours(pose, (view.pose for view in before.values()), QUERY_NEIGHBOURS)
+        candidates = tuple(self._candidate(slot, pose, float(similarity[slot])) for slot in slots)
+        return LoopCandidates(query, tuple(before[other.id] for other in neighbours), candidates, recent)
+
+    def anywhere(self, query: View, similarity: Array, count: int) -> list[Candidate]:
+        """The most similar keyframes, for a robot that is lost: neither its odometry nor its last matches count."""
+        slots = [slot for slot in np.argsort(-similarity, kind="stable")[:count] if similarity[slot] > 0]
+        return [replace(self._candidate(slot, query.pose, float(similarity[slot])), prior=None) for slot in slots]
+
+    def _expected(self, query: KeyframeId, recent: tuple[Verdict, ...], searchable: Array) -> dict[int, float]:
+        """The slots along the old route to which the last match leads, each with how likely it is."""
+        matches = [match for verdict in recent for match in verdict.matches if match.match.id in self._ranks]
+        if not matches:
+            return {}
+        last = max(matches, key=lambda match: match.score / (query.number - match.query.id.number))
+        route, steps = self._routes[last.match.id.route], query.number - last.query.id.number
+        centre, spread = self._ranks[last.match.id] + steps, FOLLOWING_SPREAD * steps**0.5
+        ranks = range(max(0, int(centre - 3 * spread)), min(len(route), int(centre + 3 * spread)))
+        return {
+            route[rank]: np.exp(-(((rank - centre) / spread) ** 2) / 2) for rank in ranks if searchable[route[rank]]
+        }
+
+    def _choose(self, similarity: Array, expected: dict[int, float]) -> list[int]:
+        """The most similar places, and the likeliest continuation of the last match."""
+        if not similarity.any():
+            return []
+        slots, left = [], similarity.copy()
+        if expected:
+            best, floor = int(left.argmax()), np.mean(similarity[list(expected)]) + 1e-12
+            slots.append(best if best in expected else max(expected, key=lambda s: expected[s] * (left[s] + floor)))
+        while len(slots) < self.config.search.candidates:
+            if slots:
+                left[self._around(self.poses[slots[-1]].id, SAME_PLACE)] = 0
+            if left[best := int(left.argmax())] <= 0:
+                break
+            slots.append(best)
+        return slots
+
+    def _candidate(self, slot: int, query: KeyframePose, similarity: float) -> Candidate:
+        pose = self.poses[slot]
+        others = (self.poses[other] for other in self._around(pose.id, REACH))
+        neighbours = tuple(self._view_of(other.id) for other in best_neighbours(pose, others, MATCH_NEIGHBOURS))
+        return Candidate(self._view_of(pose.id), neighbours, similarity, self._priors.prior(pose.id, query.id))
+
+    def _around(self, keyframe: KeyframeId, reach: int) -> list[int]:
+        rank = self._ranks[keyframe]
+        return self._routes[keyframe.route][max(0, rank - reach) : rank + reach + 1]
+
+
+def _shortly_before(earlier: KeyframeId, query: KeyframeId) -> bool:
+    return earlier.route == query.route and 0 < query.number - earlier.number <= RECENT_VERDICTS

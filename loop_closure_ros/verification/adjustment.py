@@ -1,0 +1,176 @@
+"""Bundle adjustment of a few views, with the covariance that follows from it.
+
+View 0 is the anchor and does not move. A point is a ray from the anchor and a nearness (1 / range), so points at
+infinity are as welcome as any. Rays are compared by angle, which serves every lens. Points are marginalised, so
+their uncertainty, and that of the scale, ends up in the poses' covariance.
+
+GTSAM can do the same, but building its factors from Python takes longer than a whole keyframe may.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from loop_closure_ros.compiled import compiled
+from loop_closure_ros.geometry.poses import Array, Pose, adjoint, exp, inverse, log
+from loop_closure_ros.geometry.triangulation import cross, dot
+
+ROBUST_SIGMAS = 2.5  # Cauchy's scale.
+OUTLIER_SIGMAS = 4.0
+INLIER_SIGMAS = 3.0
+ITERATIONS = 6
+MIN_VARIANCE_FACTOR = 1.0
+
+
+class Sightings(NamedTuple):
+    """N points in V views."""
+
+    rays: Array  # (N, V, 3), of unit length; NaN where unseen.
+    sigmas: Array  # (N, V), radians.
+    nearness: Array  # (N, V, 2): as in Features; NaN where unmeasured.
+
+
+class Link(NamedTuple):
+    """What is known of the motion between two views without looking."""
+
+    a: int
+    b: int
+    T_a_b: Pose
+    information: Array
+
+
+class Adjusted(NamedTuple):
+    """How view 1 lies from the anchor."""
+
+    T_anchor_view: Pose
+    covariance: Array
+    inliers: Array  # The points that fit both, and lie ahead.
+    nearness: Array
+
+
+def adjust(T_view_anchor: Array, points: Array, sightings: Sightings, links: Sequence[Link]) -> Adjusted:
+    """Refine by reweighted Gauss-Newton steps. The first steps forgive large errors; the last ignores outliers."""
+    poses, points = T_view_anchor.copy(), points.copy()
+    errors = np.full(sightings.sigmas.shape, np.nan)
+    for left in reversed(range(ITERATIONS)):
+        scale, cut = ROBUST_SIGMAS * 1.5 ** max(0, left - 2), OUTLIER_SIGMAS if left == 0 else np.inf
+        hessian, gradient, pull, shift = _reduce(poses, points, *sightings, scale, cut, errors)
+        _add_links(poses, links, hessian, gradient)
+        covariance = np.linalg.inv(hessian[6:, 6:] + 1e-6 * np.eye(len(hessian) - 6))
+        _move(poses, points, np.concatenate([np.zeros(6), covariance @ gradient[6:]]), pull, shift)
+    # A point takes up three of its residuals; what is left shows whether the features are as precise as they claim.
+    freedom = 2 * np.isfinite(errors).sum(axis=1) - 3
+    typical = freedom * (1 - 2 / (9 * freedom)) ** 3  # The median of chi-squared.
+    factor = max(MIN_VARIANCE_FACTOR, np.median(np.nansum(errors, axis=1) / typical))
+    inliers = (errors[:, :2] < INLIER_SIGMAS**2).all(axis=1) & (points[:, 3] > -0.2 * np.median(points[:, 3]))
+    return Adjusted(inverse(poses[1]), factor * covariance[:6, :6], inliers, points[:, 3])
+
+
+@compiled
+def _tangents(ray: Array) -> tuple[tuple[float, float, float], tuple[float, float, float]]:
+    """Two unit vectors across a ray that points ahead."""
+    length = np.sqrt(ray[0] ** 2 + ray[2] ** 2)
+    right = ray[2] / length, 0.0, -ray[0] / length
+    return right, cross(ray, right)
+
+
+@compiled
+def _reduce(
+    poses: Array, points: Array, rays: Array, sigmas: Array, nearness: Array, scale: float, cut: float, errors: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The normal equations in the poses alone. A point's step is `shift - pull @ (the poses' step)`."""
+    size = 6 * len(poses)
+    hessian, gradient = np.zeros((size, size)), np.zeros(size)
+    pull, shift = np.zeros((len(points), 3, size)), np.zeros((len(points), 3))
+    own, coupling, own_gradient = np.empty((3, 3)), np.empty((3, size)), np.empty(3)
+    rows = np.empty((3, 10))  # For each residual of one sighting: by pose (6), by point (3), and its value.
+    for k in range(len(points)):
+        own[:], coupling[:], own_gradient[:] = 0, 0, 0
+        for view in range(len(poses)):
+            if np.isnan(rays[k, view, 0]):
+                continue
+            count = _linearise(poses[view], points[k], rays[k, view], sigmas[k, view], nearness[k, view], rows)
+            errors[k, view] = rows[0, 9] ** 2 + rows[1, 9] ** 2
+            for r in range(count):
+                error, at = errors[k, view] if r < 2 else rows[2, 9] ** 2, 6 * view
+                weight = 1 / (1 + error / scale**2) if error < cut**2 else 0.0
+                for i in range(6):
+                    gradient[at + i] -= weight * rows[r, i] * rows[r, 9]
+                    for j in range(6):
+                        hessian[at + i, at + j] += weight * rows[r, i] * rows[r, j]
+                for i in range(3):
+                    own_gradient[i] -= weight * rows[r, 6 + i] * rows[r, 9]
+                    for j in range(3):
+                        own[i, j] += weight * rows[r, 6 + i] * rows[r, 6 + j]
+                    for j in range(6):
+                        coupling[i, at + j] += weight * rows[r, 6 + i] * rows[r, j]
+        for i in range(3):
+            own[i, i] += 1e-2 + 1e-6 * own[i, i]
+        cofactors = cross(own[1], own[2]), cross(own[2], own[0]), cross(own[0], own[1])
+        reciprocal = 1 / dot(own[0], cofactors[0])
+        for i in range(3):
+            shift[k, i] = dot(cofactors[i], own_gradient) * reciprocal
+            for j in range(size):
+                pull[k, i, j] = dot(cofactors[i], (coupling[0, j], coupling[1, j], coupling[2, j])) * reciprocal
+        for i in range(6, size):
+            c0, c1, c2 = coupling[0, i], coupling[1, i], coupling[2, i]
+            if c0 != 0:
+                gradient[i] -= dot((c0, c1, c2), shift[k])
+                for j in range(size):
+                    hessian[i, j] -= c0 * pull[k, 0, j] + c1 * pull[k, 1, j] + c2 * pull[k, 2, j]
+    return hessian, gradient, pull, shift
+
+
+@compiled
+def _linearise(T: Array, point: Array, ray: Array, sigma: float, nearness: Array, rows: Array) -> int:
+    """Fill `rows` for one sighting, and return how many residuals it has."""
+    near, t = point[3], (T[0, 3], T[1, 3], T[2, 3])
+    p = dot(T[0], point) + near * t[0], dot(T[1], point) + near * t[1], dot(T[2], point) + near * t[2]
+    length, across, own_across = np.sqrt(dot(p, p)), _tangents(ray), _tangents(point)
+    count = 2 if np.isnan(nearness[0]) else 3
+    for r in range(count):
+        if r < 2:
+            gain = 1 / (sigma * length)
+            by_p, by_near = (gain * across[r][0], gain * across[r][1], gain * across[r][2]), 0.0
+            rows[r, 9] = dot(by_p, p) if dot(ray, p) > 0 else 1 / sigma
+        else:
+            gain = -near / (nearness[1] * length**3)
+            by_p, by_near = (gain * p[0], gain * p[1], gain * p[2]), 1 / (nearness[1] * length)
+            rows[r, 9] = (near / length - nearness[0]) / nearness[1]
+        by_turn = cross(p, by_p)
+        by_ray = dot(by_p, T[:, 0]), dot(by_p, T[:, 1]), dot(by_p, T[:, 2])
+        for i in range(3):
+            rows[r, i], rows[r, 3 + i] = near * by_p[i], by_turn[i]
+        rows[r, 6], rows[r, 7] = dot(by_ray, own_across[0]), dot(by_ray, own_across[1])
+        rows[r, 8] = dot(by_p, t) + by_near
+    return count
+
+
+def _add_links(poses: Array, links: Sequence[Link], hessian: Array, gradient: Array) -> None:
+    for a, b, T_a_b, weight in links:
+        T_b_a = poses[b] @ inverse(poses[a])
+        error = -log(T_b_a @ T_a_b)
+        jacobian = np.zeros((6, len(gradient)))
+        jacobian[:, 6 * a : 6 * a + 6], jacobian[:, 6 * b : 6 * b + 6] = adjoint(T_b_a), -np.eye(6)
+        weighted = jacobian.T @ weight
+        hessian += weighted @ jacobian
+        gradient -= weighted @ error
+
+
+def _move(poses: Array, points: Array, step: Array, pull: Array, shift: Array) -> None:
+    for view in range(1, len(poses)):
+        poses[view] = exp(step[6 * view : 6 * view + 6]) @ poses[view]
+    _move_points(points, shift - pull @ step)
+
+
+@compiled
+def _move_points(points: Array, steps: Array) -> None:
+    for k in range(len(points)):
+        right, down = _tangents(points[k])
+        for i in range(3):
+            points[k, i] += steps[k, 0] * right[i] + steps[k, 1] * down[i]
+        points[k, 3] += steps[k, 2]
+        length = np.sqrt(dot(points[k], points[k]))
+        for i in range(4):
+            points[k, i] /= length

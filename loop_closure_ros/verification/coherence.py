@@ -1,0 +1,69 @@
+"""Keeping the matches whose neighbours move with them.
+
+An epipolar line constrains a match in one dimension only, so chance matches fit it easily. True matches also agree
+with those around them on a local rotation and scale, which chance matches almost never do.
+"""
+
+import numpy as np
+
+from loop_closure_ros.compiled import compiled
+from loop_closure_ros.geometry.poses import Array
+
+REACH = 0.2  # Of the image's side: how far away a neighbour may be.
+NEAREST = 0.012  # Of the image's side: anything closer is the same corner at another scale.
+MAX_ZOOM = 2.5
+SLACK = 0.2  # Of the distance to the neighbour: room for perspective and parallax.
+MOST_NEIGHBOURS = 16
+MIN_SUPPORT = 4
+
+
+@compiled
+def coherent(a: Array, b: Array) -> Array:
+    """Which matches are supported. Positions are complex numbers, in units of their image's side."""
+    kept = np.zeros(len(a), np.bool_)
+    from_a, from_b = np.empty(MOST_NEIGHBOURS, a.dtype), np.empty(MOST_NEIGHBOURS, a.dtype)
+    for i in range(len(a)):
+        found = 0
+        for j in range(len(a)):
+            da, db = a[j] - a[i], b[j] - b[i]
+            la, lb = _squared(da), _squared(db)
+            if (
+                (la < REACH**2)
+                & (lb < REACH**2)
+                & (la > NEAREST**2)
+                & (la < lb * MAX_ZOOM**2)
+                & (lb < la * MAX_ZOOM**2)
+            ):
+                fresh = True
+                for k in range(found):
+                    fresh &= _squared(da - from_a[k]) > NEAREST**2
+                if fresh:
+                    from_a[found], from_b[found] = da, db
+                    found += 1
+                    if found == MOST_NEIGHBOURS:
+                        break
+        for j in range(found):
+            turn, support = from_b[j] / from_a[j], 0
+            for k in range(found):
+                support += _squared(turn * from_a[k] - from_b[k]) < SLACK**2 * _squared(from_b[k])
+            if support >= MIN_SUPPORT:
+                kept[i] = True
+                break
+    return kept
+
+
+@compiled
+def _squared(z: complex) -> float:
+    return z.real * z.real + z.imag * z.imag
+
+
+@compiled
+def distinct(spots: Array) -> Array:
+    """Which spots are the first at their place. A corner found at three scales is still one piece of evidence."""
+    kept = np.ones(len(spots), np.bool_)
+    for i in range(len(spots)):
+        for j in range(i):
+            if kept[j] and _squared(spots[i] - spots[j]) < NEAREST**2:
+                kept[i] = False
+                break
+    return kept

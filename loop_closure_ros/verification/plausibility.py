@@ -1,0 +1,42 @@
+"""Holding a measured pose against what odometry expects."""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from loop_closure_ros.geometry.poses import angle, between, distance
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.records.loops import Kind, Prior
+from loop_closure_ros.verification.relative_pose import RelativePose
+
+CLOSE_RADIANS = math.radians(3)
+CLOSE_SHARE = 0.05  # Of the scene's range.
+ROTATION_SIGMAS = 5
+MAX_SEPARATION = 10.0  # Metres between two views of one place, when nothing tells the scene's range.
+DOUBTFUL_FACTOR = 4  # How many times the believable drift may still be true.
+
+
+class Fit(IntEnum):
+    IMPOSSIBLE = 0
+    DOUBTFUL = 1  # Only after a drift far beyond what the parameters state.
+    PLAUSIBLE = 2
+    EXPECTED = 3  # Odometry says the same, which is a second, independent witness.
+
+
+def fit(pose: RelativePose, prior: Prior | None, config: Config) -> Fit:
+    if prior is None:
+        return Fit.PLAUSIBLE
+    error = between(prior.T_match_query, pose.T_match_query)
+    turned = 0.0 if pose.kind is Kind.PLACE else max(0.0, angle(error) - CLOSE_RADIANS)
+    if pose.kind is Kind.METRIC and pose.scene_range:
+        slack = CLOSE_SHARE * pose.scene_range
+        moved = max(0.0, distance(error) - slack)
+        if moved == turned == 0:
+            return Fit.EXPECTED
+    else:
+        moved = max(0.0, distance(prior.T_match_query) - min(pose.scene_range or np.inf, MAX_SEPARATION))
+    odometry = config.odometry
+    may_turn = ROTATION_SIGMAS * (odometry.rotation_drift * prior.turned + odometry.heading_drift * prior.travelled)
+    excess = max(moved / (config.verification.max_drift * prior.travelled + 1e-9), turned / (may_turn + 1e-9))
+    return Fit.PLAUSIBLE if excess <= 1 else Fit.DOUBTFUL if excess <= DOUBTFUL_FACTOR else Fit.IMPOSSIBLE

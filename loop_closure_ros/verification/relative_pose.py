@@ -1,0 +1,72 @@
+"""The strongest kind of pose that a match honestly supports, between the body frames."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose, adjoint, inverse, make_pose
+from loop_closure_ros.parameters.camera import OdometryParameters
+from loop_closure_ros.records.loops import UNMEASURED, Kind
+from loop_closure_ros.verification.adjustment import Adjusted
+from loop_closure_ros.verification.direction import direction
+from loop_closure_ros.verification.metric import Side, metric_pose
+from loop_closure_ros.verification.tracks import sighted
+
+MIN_FITTING_SHARE = 0.75  # Of the two-view inliers. Less means a wrong minimum, a moving thing or a skewed image.
+MAX_ROTATION_SIGMA = np.radians(1.0)
+MAX_TRANSLATION_SIGMA = 0.025  # Of the scene's range,
+MAX_TRANSLATION_SIGMA_METRES = 0.3  # and at most this.
+# What no residual shows: errors of calibration and timing, and corners that shift with the viewpoint.
+ROTATION_FLOOR = 0.0003
+TRANSLATION_FLOOR = 0.0003  # Of the scene's range.
+
+
+class RelativePose(NamedTuple):
+    kind: Kind
+    T_match_query: Pose
+    covariance: Array
+    scene_range: float | None = None  # Median distance to the matched points, if even roughly known.
+
+
+def relative_pose(match: Side, query: Side, odometry: OdometryParameters, seed: int) -> RelativePose:
+    place = RelativePose(Kind.PLACE, IDENTITY.copy(), UNMEASURED * np.eye(6))
+    if match.view.camera is None or query.view.camera is None:
+        return place
+    T_match_camera, T_query_camera = match.view.pose.T_body_camera, query.view.pose.T_body_camera
+    scene_range = None
+    if (found := metric_pose(match, query, odometry, seed)) and (near := float(np.median(found.nearness))) > 0:
+        scene_range = 1 / near
+        limit = min(MAX_TRANSLATION_SIGMA * scene_range, MAX_TRANSLATION_SIGMA_METRES)
+        if _is_sound(found) and _largest_sigma(found.covariance[:3, :3]) < limit:
+            floor = np.diag(np.repeat([TRANSLATION_FLOOR * scene_range, ROTATION_FLOOR], 3) ** 2)
+            T_match_query = T_match_camera @ found.T_anchor_view @ inverse(T_query_camera)
+            return RelativePose(
+                Kind.METRIC, T_match_query, _carried(found.covariance + floor, T_query_camera), scene_range
+            )
+    found = direction(sighted(match.view, match.features), sighted(query.view, query.features), seed)
+    if found is None or not _is_sound(found):
+        return place._replace(scene_range=scene_range)
+    # A bearing has no length, so only the axes change, and the cameras' offsets do not come in.
+    match_axes, query_axes = (make_pose(T[:3, :3], np.zeros(3)) for T in (T_match_camera, T_query_camera))
+    along = np.concatenate([inverse(found.T_anchor_view)[:3, 3], np.zeros(3)])
+    covariance = found.covariance + UNMEASURED * np.outer(along, along) + ROTATION_FLOOR**2 * np.eye(6)
+    T_match_query = match_axes @ found.T_anchor_view @ query_axes.T
+    return RelativePose(Kind.DIRECTION, T_match_query, _carried(covariance, query_axes), scene_range)
+
+
+def _is_sound(found: Adjusted) -> bool:
+    return bool(
+        found.inliers.mean() >= MIN_FITTING_SHARE
+        and np.isfinite(found.covariance).all()
+        and np.linalg.eigvalsh(found.covariance)[0] > 0
+        and _largest_sigma(found.covariance[3:, 3:]) < MAX_ROTATION_SIGMA
+    )
+
+
+def _largest_sigma(covariance: Array) -> float:
+    return float(np.sqrt(np.linalg.eigvalsh(covariance)[-1]))
+
+
+def _carried(covariance: Array, T_body_camera: Pose) -> Array:
+    carried = adjoint(T_body_camera) @ covariance @ adjoint(T_body_camera).T
+    return (carried + carried.T) / 2

@@ -1,0 +1,107 @@
+"""The verification stage: decide which candidate, if any, is a loop."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.records.loops import Candidate, LoopCandidates, LoopConstraint, Rejection, Verdict
+from loop_closure_ros.verification import agreement
+from loop_closure_ros.verification.evidence import Evidence, weigh
+from loop_closure_ros.verification.metric import Side
+from loop_closure_ros.verification.plausibility import Fit, fit
+from loop_closure_ros.verification.relative_pose import relative_pose
+from loop_closure_ros.verification.two_view import Matches, find_inliers
+
+CHANCE_SCORE = 3.0  # What unrelated views reach.
+SHARP_DENSITY = 0.8  # From here on, a match is so good that the rest of the view has no excuse.
+DOUBTFUL_WEIGHT = 0.15
+MOST_POINTS = 150
+
+
+class Overlap(NamedTuple):
+    candidate: Candidate
+    inliers: Matches
+    evidence: Evidence
+    seed: int
+
+
+class Refused(Exception):
+    """A candidate is no loop; the argument says why."""
+
+
+class VerificationStage:
+    """Keeps no state but its counts: the same candidates always get the same verdict."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.counts: Counter[str] = Counter()
+
+    def configure(self, config: Config) -> None:
+        self.config = config
+
+    def verify(self, proposed: LoopCandidates) -> Verdict:
+        overlaps, rejections = self._overlaps(proposed)
+        matches, loops = [], []
+        for overlap in overlaps:
+            rival = max((other.evidence.score for other in overlaps if other is not overlap), default=0.0)
+            try:
+                if matches:
+                    raise Refused("outranked")
+                match, confirmed = self._judge(proposed, overlap, rival)
+                matches.append(match)
+                if not confirmed:
+                    raise Refused("unconfirmed")
+                loops = [*agreement.unpublished_before(match, proposed.recent), match]
+            except Refused as refusal:
+                rejections.append(Rejection(overlap.candidate.view.pose.id, str(refusal)))
+        self.counts.update(keyframes=1, matches=len(matches), loops=len(loops))
+        self.counts.update(f"rejected.{rejection.reason}" for rejection in rejections)
+        return Verdict(proposed.query.pose.id, tuple(matches), tuple(loops), tuple(rejections))
+
+    def _overlaps(self, proposed: LoopCandidates) -> tuple[list[Overlap], list[Rejection]]:
+        """The candidates that share a view with the query, best first, and those that do not."""
+        query, least = proposed.query, self.config.verification.min_inliers
+        overlaps, rejections = [], []
+        for candidate in proposed.candidates:
+            view = candidate.view
+            seed = query.pose.id.number * 100_003 + view.pose.id.number
+            inliers = find_inliers(query, view, least, seed)
+            if len(inliers.a) < least:
+                rejections.append(Rejection(view.pose.id, "few_inliers"))
+                continue
+            overlaps.append(Overlap(candidate, inliers, weigh(query, view, inliers), seed))
+            if self._is_decisive(overlaps[-1].evidence):
+                break
+        return sorted(overlaps, key=lambda overlap: -overlap.evidence.score), rejections
+
+    def _is_decisive(self, evidence: Evidence) -> bool:
+        limits = self.config.verification
+        return evidence.score >= limits.instant_score and evidence.coverage >= limits.min_coverage
+
+    def _judge(self, proposed: LoopCandidates, overlap: Overlap, rival: float) -> tuple[LoopConstraint, bool]:
+        """The match, scored with the evidence of the keyframes that agree, and whether that confirms it."""
+        candidate, inliers, evidence, seed = overlap
+        limits, best = self.config.verification, inliers.select(slice(MOST_POINTS))
+        ends = Side(candidate.view, best.b, candidate.neighbours), Side(proposed.query, best.a, proposed.neighbours)
+        pose = relative_pose(*ends, self.config.odometry, seed)
+        belief = fit(pose, candidate.prior, self.config)
+        if belief is Fit.IMPOSSIBLE:
+            raise Refused("against_odometry")
+        if belief < Fit.EXPECTED and evidence.coverage < limits.min_coverage * min(1, evidence.density / SHARP_DENSITY):
+            raise Refused("partial_view")
+
+        decisive = self._is_decisive(evidence)
+        # Where another place looks as good, as in a building of like corridors, only the difference tells.
+        score = evidence.score if decisive or belief is Fit.EXPECTED else evidence.score - max(rival, CHANCE_SCORE)
+        if belief is Fit.DOUBTFUL:
+            score = DOUBTFUL_WEIGHT * min(score, limits.instant_score)
+        match = LoopConstraint(proposed.query.pose, candidate.view.pose, *pose[:3], len(inliers.a), max(score, 0.0))
+        earlier = agreement.predecessor(match, proposed.recent)
+        if earlier is not None:
+            carried = agreement.carried(earlier, match)
+            # The same old image is no new witness.
+            total = max(score, carried) if earlier.match.id == match.match.id else score + carried
+            match = replace(match, score=max(total, 0.0))
+        alone = belief is Fit.EXPECTED or (decisive and belief is Fit.PLAUSIBLE)
+        return match, alone or (earlier is not None and match.score >= limits.min_score)
