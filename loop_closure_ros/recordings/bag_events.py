@@ -40,7 +40,7 @@ class BagEvents:
     def convert(self, messages: Iterable[tuple[Topic, Any]]) -> Iterator[Event]:
         for topic, message in messages:
             if isinstance(message, InputError) and topic.name != self._topics.image:
-                self._troubles.report("bad_message", f"{topic.name}: {message}")
+                self._troubles.report("bad message", f"{topic.name}: {message}")
             elif topic.name == self._partner_topic:
                 self._partners.append(message)
             else:
@@ -72,7 +72,7 @@ class BagEvents:
             try:
                 yield odometry_from_message(message, topic.name)
             except InputError as error:
-                self._troubles.report("bad_odometry", f"{topic.name} is refused: {error}")
+                self._troubles.report("bad odometry", f"{topic.name} is refused: {error}")
 
     def _frame(self, image: Any) -> Frame:
         stamp = self._last_stamp = stamp_of(image)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from rosbags.interfaces import Connection, Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
@@ -13,7 +13,7 @@ from loop_closure_ros.recordings.message_writing import Outgoing, to_messages
 from loop_closure_ros.recordings.topics import TF_STATIC
 from loop_closure_ros.records.inputs import Event
 
-BAG_VERSION = 8  # The last whose QoS profiles Humble can read.
+BAG_VERSION: Final = 8  # The last whose QoS profiles Humble can read.
 UNSET = QosTime(0, 0)
 LATCHED = Qos(
     history=QosHistory.KEEP_LAST,

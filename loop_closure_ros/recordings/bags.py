@@ -15,6 +15,7 @@ from typing import Any
 from rosbags.image import image_to_cvimage
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.intake.locator import frame_name
 from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.bag_events import BagEvents
 from loop_closure_ros.recordings.bag_storage import BagFile, open_bag_file
@@ -22,7 +23,7 @@ from loop_closure_ros.recordings.camera_messages import CameraMessages
 from loop_closure_ros.recordings.discovery import Discovery, parents
 from loop_closure_ros.recordings.frames import Source, choose_sensor, size_of
 from loop_closure_ros.recordings.image_messages import grey_from_message
-from loop_closure_ros.recordings.messages import frame_name, transforms_from_message
+from loop_closure_ros.recordings.messages import transforms_from_message
 from loop_closure_ros.recordings.options import NONE, RecordingOptions
 from loop_closure_ros.recordings.recording import Recording, Stream
 from loop_closure_ros.recordings.side_files import OdometryFile

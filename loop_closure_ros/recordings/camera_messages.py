@@ -45,7 +45,7 @@ class CameraMessages:
         except InputError as error:
             if not (self._files.right_camera if right else self._files.camera):
                 topic = self._topics.right_camera_info if right else self._topics.camera_info
-                self._troubles.report("bad_calibration", f"{topic} is refused: {error}")
+                self._troubles.report("bad calibration", f"{topic} is refused: {error}")
 
     def frame(self, image: Any, depth: Any = None, right: Any = None) -> Frame:
         """Nothing is decoded or checked until the frame is loaded."""
@@ -55,7 +55,7 @@ class CameraMessages:
         if depth is not None:
             if frame_of(depth) not in ("", optical_frame):
                 self._troubles.report(
-                    "depth_in_another_frame",
+                    "depth in another frame",
                     f"{self._topics.depth} is in the frame '{frame_of(depth)}' and {self._topics.image} in "
                     f"'{optical_frame}'; depth must be registered to the camera, pixel for pixel",
                 )

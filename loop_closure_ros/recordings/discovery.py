@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.intake.locator import frame_name
 from loop_closure_ros.recordings.image_messages import encoding_of
-from loop_closure_ros.recordings.messages import frame_name, frame_of
+from loop_closure_ros.recordings.messages import frame_of
 from loop_closure_ros.recordings.options import NONE, RecordingOptions, flag
 from loop_closure_ros.recordings.survey import Kind, Topic
 from loop_closure_ros.recordings.topics import TF, Topics, without_transport, words
@@ -49,7 +50,7 @@ class Discovery:
                 right = self._choose("right_topic", partners, Kind.IMAGE)
         if right:
             right_camera_info = self._info("right_camera_info_topic", right, False, self._options.camera, camera_info)
-        odometry = "" if self._options.odometry or not image else self._odometry()
+        odometry = "" if self._options.odometry else self._odometry()
         return Topics(image, camera_info, depth, right, right_camera_info, odometry)
 
     def of_kind(self, *kinds: Kind) -> list[Topic]:
@@ -68,15 +69,15 @@ class Discovery:
 
     def _choose(self, option: str, fitting: list[Topic], *kinds: Kind) -> str:
         wanted = getattr(self._options, option)
+        possible = [topic.name for topic in self.of_kind(*kinds)]
         if wanted is None:
             names = [topic.name for topic in fitting]
-            return self._settle(option, names) if len(names) > 1 else "".join(names)
+            preferred = _named(self._options.preferred.get(option, ""), possible)
+            return preferred or (self._settle(option, names) if len(names) > 1 else "".join(names))
         if wanted == NONE:
             return ""
-        possible = [topic.name for topic in self.of_kind(*kinds)]
-        for spell in (str, without_transport):
-            if named := [name for name in possible if spell(name).strip("/") == wanted.strip("/")]:
-                return named[0]
+        if name := _named(wanted, possible):
+            return name
         raise InputError(
             f"{flag(option)} {wanted}: no {kinds[0].value} message is on that topic; "
             + (f"choose from {', '.join(possible)}" if possible else "no topic has any")
@@ -139,6 +140,12 @@ def parents(trees: Sequence[Topic]) -> dict[str, str]:
     """Each frame's parent, as far as the samples of these TF topics show."""
     edges = (edge for tree in trees for message in tree.samples for edge in message.transforms)
     return {frame_name(edge.child_frame_id): frame_of(edge) for edge in edges}
+
+
+def _named(wanted: str, names: list[str]) -> str:
+    """The leading slash and the transport may be left out."""
+    spellings = ((name, spell(name)) for spell in (str, without_transport) for name in names)
+    return next((name for name, spelling in spellings if spelling.strip("/") == wanted.strip("/")), "")
 
 
 def _namespace(topic: str) -> str:

@@ -45,7 +45,7 @@ def make_frame(
             return None
 
     def load() -> Pixels:
-        return Pixels(image.read(), optional("bad_depth", depth), optional("bad_right_image", right))
+        return Pixels(image.read(), optional("bad depth", depth), optional("bad right image", right))
 
     stereo = (right_frame, calibration.right_camera, calibration.T_camera_right) if right else ("", None, None)
     return Frame(stamp, load, optical_frame, calibration.camera, *stereo)

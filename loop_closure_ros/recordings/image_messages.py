@@ -105,8 +105,11 @@ def _decompressed_depth(message: Any) -> Array:
             raise InputError("the compressedDepth header is missing")
         return pixels.decode(data, pixels.UNCHANGED)
     if "rvl" in message.format:
-        raise InputError("compressedDepth in the RVL format is not supported; set the publisher's format to png")
-    stored = pixels.decode(data[DEPTH_HEADER.size :], pixels.UNCHANGED)
+        from loop_closure_ros.recordings.rvl import decode_rvl  # numba is slow to import.
+
+        stored = decode_rvl(data[DEPTH_HEADER.size :])
+    else:
+        stored = pixels.decode(data[DEPTH_HEADER.size :], pixels.UNCHANGED)
     if encoding_of(message) != "32fc1":
         return stored
     _, numerator, offset = DEPTH_HEADER.unpack_from(data)

@@ -61,7 +61,7 @@ class _Writer:
         try:
             pixels = frame.load()
         except InputError as error:
-            self._troubles.report("bad_image", str(error))
+            self._troubles.report("bad image", str(error))
             pixels = Pixels(np.zeros((0, 0), np.uint8))
         header = self._header(frame.stamp, frame.optical_frame)
         if frame.camera:

@@ -9,11 +9,10 @@ import numpy as np
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Pose, from_row
+from loop_closure_ros.intake.locator import frame_name
 from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.rig import Calibration, from_matrices
 from loop_closure_ros.records.inputs import NANOSECONDS, Odometry, Transform
-
-MAX_COORDINATE_METRES = 1e8  # Admits UTM and Earth-centred frames.
 
 Window = tuple[int, int, int, int]  # Left, top, width and height.
 
@@ -24,11 +23,6 @@ def stamp_of(message: Any) -> int:
 
 def frame_of(message: Any) -> str:
     return frame_name(message.header.frame_id)
-
-
-def frame_name(name: str) -> str:
-    """ROS 1 allowed a leading slash."""
-    return name.lstrip("/")
 
 
 def calibration_from_info(info: Any, rectified: bool = False) -> Calibration:
@@ -63,15 +57,12 @@ def transforms_from_message(message: Any, static: bool, troubles: Troubles) -> l
             pose = _pose(edge.transform.translation, edge.transform.rotation)
             transforms.append(Transform(stamp_of(edge), parent, child, pose, static))
         except InputError as error:
-            troubles.report("bad_transform", f"the transform {parent} -> {child} is refused: {error}")
+            troubles.report("bad transform", f"the transform {parent} -> {child} is refused: {error}")
     return transforms
 
 
 def _pose(position: Any, orientation: Any) -> Pose:
-    pose = from_row([position.x, position.y, position.z, orientation.x, orientation.y, orientation.z, orientation.w])
-    if np.abs(pose[:3, 3]).max() > MAX_COORDINATE_METRES:
-        raise InputError(f"the position {pose[:3, 3].tolist()} is past the limit of {MAX_COORDINATE_METRES:g} m")
-    return pose
+    return from_row([position.x, position.y, position.z, orientation.x, orientation.y, orientation.z, orientation.w])
 
 
 def _rectified_window(window: Window, raw: Calibration, rectified: Camera) -> Window:

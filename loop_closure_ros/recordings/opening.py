@@ -21,10 +21,7 @@ def open_recording(path: Path | str, options: RecordingOptions | None = None, se
     """Open a bag, a video, or a folder of images. `sensor` says whether depth or a right camera is read."""
     path, options = Path(path), options or RecordingOptions()
     try:
-        if not path.exists():
-            raise InputError(f"{path} does not exist")
-        if path.is_dir():
-            options = with_side_files(options, path)
+        options = with_side_files(options, path)
         if files := bag_files(path):
             from loop_closure_ros.recordings.bags import open_bag  # rosbags is slow to import.
 
@@ -42,6 +39,8 @@ def open_recording(path: Path | str, options: RecordingOptions | None = None, se
 
 def bag_files(path: Path) -> list[Path]:
     """The storage files of the bag at `path`, in order; none if it is no bag."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
     if path.is_file() and path.name != "metadata.yaml":
         return [path] if path.name.lower().endswith(BAG_SUFFIXES) else []
     folder = path.parent if path.is_file() else path

@@ -2,11 +2,13 @@
 
 import argparse
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.parameters.live import TopicParameters
 
 NONE = "none"  # As a topic: use none, although the bag has one.
 
@@ -36,6 +38,7 @@ class RecordingOptions:
     right_camera_info_topic: str | None = _option("the right camera's calibration", metavar="TOPIC")
     odometry_topic: str | None = _option(f"Odometry, PoseStamped or TF messages, or '{NONE}'", metavar="TOPIC")
     body_frame: str | None = _option("the frame that the trajectory file moves (default: the camera)", metavar="FRAME")
+    preferred: dict[str, str] = field(default_factory=dict)  # Topics by option, taken if the bag has them.
 
     def __post_init__(self) -> None:
         if self.depth_scale is not None and not 0 < self.depth_scale < math.inf:
@@ -45,12 +48,22 @@ class RecordingOptions:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add every option. The command adds its own INPUT argument."""
     group = parser.add_argument_group("reading the recording")
-    for option in fields(RecordingOptions):
+    for option in _arguments():
         group.add_argument(flag(option.name), **option.metadata)
 
 
-def from_arguments(args: argparse.Namespace) -> RecordingOptions:
-    return RecordingOptions(**{option.name: getattr(args, option.name) for option in fields(RecordingOptions)})
+def from_arguments(args: argparse.Namespace, config: Config | None = None) -> RecordingOptions:
+    """With `config`, the topics and the calibration file that it gives the nodes serve the recording too."""
+    options = RecordingOptions(**{option.name: getattr(args, option.name) for option in _arguments()})
+    if config is None:
+        return options
+    changed = vars(config.topics).items() - vars(TopicParameters()).items()
+    preferred = {f"{name.removesuffix('_image')}_topic": topic for name, topic in changed}
+    return replace(options, camera=options.camera or config.calibration or None, preferred=preferred)
+
+
+def _arguments() -> list[Field[Any]]:
+    return [option for option in fields(RecordingOptions) if option.metadata]
 
 
 def flag(name: str) -> str:

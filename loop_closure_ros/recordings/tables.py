@@ -58,7 +58,8 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def read_table(path: Path) -> Table:
     """Read the records, which start with a number. Titles, headers, comments and empty rows are passed over."""
-    heading, records = "", {}
+    heading = ""
+    records: dict[int, str] = {}
     for number, line in enumerate(read_text(path, MAX_TABLE_BYTES).splitlines(), start=1):
         text = COMMENT.sub("", line).strip()
         if RECORD.match(text) or (records and text.strip(",;\"' \t") and text != heading):
