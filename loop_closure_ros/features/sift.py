@@ -16,12 +16,11 @@ SIGMA_PER_SIZE = 0.1
 
 def make_detector(config: Config) -> Callable[[Array, Array | None], Features]:
     count = config.features.count
-    sift = cv2.SIFT.create(contrastThreshold=CONTRAST, enable_precise_upscale=True)
-    strongest = cv2.SIFT.create(count, contrastThreshold=CONTRAST, enable_precise_upscale=True)
 
     def detect(image: Array, mask: Array | None) -> Features:
         # OpenCV applies the mask after the count, so the count alone would be spent on masked pixels.
-        keypoints, histograms = (strongest if mask is None else sift).detectAndCompute(image, mask)
+        sift = cv2.SIFT.create(count if mask is None else 0, contrastThreshold=CONTRAST, enable_precise_upscale=True)
+        keypoints, histograms = sift.detectAndCompute(image, mask)
         if histograms is None:
             histograms = np.empty((0, 128), np.float32)
         x, y, sizes, responses = np.array([(*k.pt, k.size, k.response) for k in keypoints], np.float32).reshape(-1, 4).T

@@ -27,7 +27,7 @@ class Backend(ABC):
 
     def identity(self) -> str:
         """Descriptions and states made under another identity are of no use to this back end."""
-        return f"{type(self).__name__} on {self.config.features.type} features, {self.settings()!r}"
+        return f"{type(self).__name__} on {self.config.feature_kind} features, {self.settings()!r}"
 
     @abstractmethod
     def describe(self, keyframe: Keyframe, features: Features) -> Array:
@@ -40,9 +40,6 @@ class Backend(ABC):
     @abstractmethod
     def search(self, description: Array, searchable: Array) -> Array:
         """Similarity in [0, 1] to each added description, in order. Only those where `searchable` is true are read."""
-
-    def lose_track(self) -> None:  # noqa: B027
-        """The next query does not follow on from the last: forget whatever was carried between them."""
 
     def wants_training(self, keyframes: int) -> bool:
         """Whether to `train` now on a map of so many keyframes, which are then indexed afresh."""

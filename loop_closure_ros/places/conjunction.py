@@ -38,10 +38,6 @@ class Conjunction(Backend):
         scores = [accepted(member.search(part, searchable), searchable) for member, part in self._unpacked(description)]
         return np.prod(scores, axis=0) ** (1 / len(scores))
 
-    def lose_track(self) -> None:
-        for member in self.members.values():
-            member.lose_track()
-
     def wants_training(self, keyframes: int) -> bool:
         return any(member.wants_training(keyframes) for member in self.members.values())
 

@@ -1,6 +1,7 @@
 """The file that `loop-closure train` writes: a NumPy archive of plain arrays."""
 
 import hashlib
+import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -42,9 +43,20 @@ def learners(members: Mapping[str, Backend]) -> dict[str, Backend]:
     return {name: member for name, member in members.items() if member.wants_training(LARGE_MAP)}
 
 
+def check_writable(path: Path) -> None:
+    """Refuse now what would fail, or destroy another file, after a long training."""
+    if path.exists():
+        try:
+            _read(path)
+        except InputError as error:
+            raise InputError(f"will not replace {path}: {error}") from error
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=path.parent).close()
+
+
 def write_model(path: Path, config: Config, states: Mapping[str, Mapping[str, Array]]) -> None:
     """Write the states of the named back ends. An older file survives until the new one is whole."""
-    arrays = {VERSION_KEY: np.array(VERSION), "features": np.array(config.features.type), **joined(states)}
+    arrays = {VERSION_KEY: np.array(VERSION), "features": np.array(config.feature_kind), **joined(states)}
     partial = path.with_name(f"{path.name}.partial")
     try:
         with partial.open("wb") as file:
@@ -60,8 +72,8 @@ def with_model(members: Mapping[str, Backend], config: Config) -> dict[str, Back
     if not (needy := learners(members)):
         raise ParameterError(f"retrieval.model is {path}, but backend {config.backend} takes no model")
     arrays = _read(path)
-    if (made_for := arrays["features"].item()) != config.features.type:
-        raise ParameterError(f"{path} was made for {made_for} features, but features.type is {config.features.type}")
+    if (made_for := arrays["features"].item()) != config.feature_kind:
+        raise ParameterError(f"{path} was made for {made_for} features, not for {config.feature_kind}")
     held = sorted({key.partition("/")[0] for key in arrays if "/" in key})
     if missing := sorted(needy.keys() - held):
         raise ParameterError(f"{path} holds a model for {' and '.join(held)}, but none for {' or '.join(missing)}")
@@ -69,7 +81,6 @@ def with_model(members: Mapping[str, Backend], config: Config) -> dict[str, Back
 
 
 def _read(path: Path) -> dict[str, Array]:
-    foreign = f"{path} is not a whole model file from `loop-closure train`"
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             version = archive[VERSION_KEY].item()
@@ -79,4 +90,4 @@ def _read(path: Path) -> dict[str, Array]:
     except OSError as error:
         raise InputError(f"cannot read the model file {path}: {error.strerror}") from error
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
-        raise InputError(foreign) from error
+        raise InputError(f"{path} is not a whole model file from `loop-closure train`") from error

@@ -26,9 +26,6 @@ class Wrapper(Backend):
     def search(self, description: Array, searchable: Array) -> Array:
         return self.inner.search(description, searchable)
 
-    def lose_track(self) -> None:
-        self.inner.lose_track()
-
     def wants_training(self, keyframes: int) -> bool:
         return self.inner.wants_training(keyframes)
 

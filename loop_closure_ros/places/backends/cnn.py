@@ -8,6 +8,7 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.networks.device import choose_device, half_precision
 from loop_closure_ros.networks.extra import learned_extra
 from loop_closure_ros.networks.hub import load_hub_model
+from loop_closure_ros.networks.inputs import as_imagenet
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.indexes.dense import DenseBackend, unit
 from loop_closure_ros.records.keyframes import Features, Keyframe
@@ -17,8 +18,6 @@ with learned_extra():
 
 SIZE = (224, 128)  # Width and height.
 GRID = (2, 4)  # Rows and columns.
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-IMAGENET_SPREAD = np.array([0.229, 0.224, 0.225], np.float32)
 
 
 class Cnn(DenseBackend):
@@ -41,7 +40,7 @@ class Cnn(DenseBackend):
 
     def describe(self, keyframe: Keyframe, features: Features) -> Array:
         grey = cv2.resize(keyframe.image, SIZE, interpolation=cv2.INTER_AREA).astype(np.float32) / 255
-        colours = torch.from_numpy((grey[None, :, :, None] - IMAGENET_MEAN) / IMAGENET_SPREAD).permute(0, 3, 1, 2)
+        batch = torch.from_numpy(as_imagenet(grey)).to(self._device, memory_format=torch.channels_last)
         with torch.inference_mode(), half_precision(self._device):
-            vector = self._network(colours.to(self._device)).float().cpu().numpy().ravel()
+            vector = self._network(batch).float().cpu().numpy().ravel()
         return (unit(vector) * bool(len(features))).astype(np.float16)  # All blank images would look alike.

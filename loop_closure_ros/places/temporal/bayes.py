@@ -18,10 +18,6 @@ class BayesFilter(Wrapper):
 
     def __init__(self, inner: Backend) -> None:
         super().__init__(inner)
-        self.lose_track()
-
-    def lose_track(self) -> None:
-        super().lose_track()
         self.no_loop = 1.0
         self.posterior: Array = np.zeros(0)
 

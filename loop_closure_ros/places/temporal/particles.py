@@ -19,10 +19,6 @@ class ParticleFilter(Wrapper):
 
     def __init__(self, inner: Backend) -> None:
         super().__init__(inner)
-        self.lose_track()
-
-    def lose_track(self) -> None:
-        super().lose_track()
         count = self.config.retrieval.particles
         self._random = np.random.default_rng(0)
         self.particles: Array = np.full(count, min(STEPS) - max(STEPS))  # Off the map, whatever their first step.

@@ -4,6 +4,8 @@ A point is a row of packed bits (uint64) or a unit vector in signed bytes. The k
 bits are majorities, and because a tree makes thousands of calls too small to bear a library's overhead.
 """
 
+from functools import cache
+
 import numpy as np
 
 from loop_closure_ros.compiled import compiled
@@ -22,9 +24,15 @@ def as_points(descriptors: Array) -> Array:
 
 def k_means(points: Array, k: int) -> tuple[Array, Array]:
     """At most k centres, none without a point, and the nearest centre of each point."""
-    centres, labels = _lloyd(points, _seeds(points, np.random.default_rng(len(points)).random(k)))
-    used, labels = np.unique(labels, return_inverse=True)
-    return centres[used], labels
+    centres, labels = _lloyd(points, _seeds(points, _draws(k)))
+    if (used := np.bincount(labels, minlength=len(centres)) > 0).all():
+        return centres, labels
+    return centres[used], (used.cumsum() - 1)[labels]
+
+
+@cache
+def _draws(count: int) -> Array:
+    return np.random.default_rng(0).random(count)
 
 
 @compiled

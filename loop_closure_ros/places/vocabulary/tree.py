@@ -28,7 +28,7 @@ class Tree:
             node, members, level = pending.pop()
             centres, labels = k_means(members, branching)
             if node == ROOT or len(centres) > 1:
-                first = tree.branch(node, centres, len(centres))
+                first = tree.branch(node, centres)
                 if level < depth:
                     crowded = np.flatnonzero(np.bincount(labels) > branching)
                     pending += [(first + label, members[labels == label], level + 1) for label in crowded]
@@ -44,15 +44,19 @@ class Tree:
     def state(self) -> dict[str, Array]:
         return {"centres": self.centres.array, "children": self.children.array}
 
+    @property
+    def nbytes(self) -> int:
+        return self.centres.array.nbytes + self.children.array.nbytes
+
     def reserve(self, like: Array, count: int) -> int:
         """Append nodes for points of this kind, and return the number of the first."""
         self.centres.extend(np.zeros((count, like.shape[1]), like.dtype))
         self.children.extend(np.zeros((count, 2), np.int32))
         return len(self.children) - count
 
-    def branch(self, leaf: int, centres: Array, room: int) -> int:
-        """Give a leaf children, with room for that many in all, and return the first."""
-        first = self.reserve(centres, room)
+    def branch(self, leaf: int, centres: Array) -> int:
+        """Give a leaf children, and return the first."""
+        first = self.reserve(centres, len(centres))
         self.centres.array[first : first + len(centres)] = centres
         self.children.array[leaf] = first, len(centres)
         return first

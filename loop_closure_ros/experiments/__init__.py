@@ -1,0 +1,1 @@
+"""Measurements that help to choose a back end."""
