@@ -1,0 +1,1 @@
+"""The pose graph: screening loops, optimising with GTSAM, and exports."""

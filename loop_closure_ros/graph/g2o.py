@@ -1,0 +1,30 @@
+"""The graph as a g2o file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from loop_closure_ros.geometry.poses import Array, to_row
+from loop_closure_ros.graph.stage import PoseGraphStage
+
+UPPER = np.triu_indices(6)
+
+
+def write_g2o(path: Path, stage: PoseGraphStage) -> None:
+    """Write the corrected poses, numbered from 0 in the order of `stage.keyframes()`, and every edge.
+
+    Information matrices are for `x y z` and a rotation vector in radians, which is how GTSAM's `readG2o` takes them.
+    g2o itself measures half the angle: for it, double their last three rows and columns.
+    """
+    poses = stage.poses()
+    vertices = {keyframe: vertex for vertex, keyframe in enumerate(poses)}
+    with path.open("w", encoding="utf-8") as file:
+        for keyframe, pose in poses.items():
+            file.write(f"VERTEX_SE3:QUAT {vertices[keyframe]} {_text(to_row(pose))}\n")
+        for edge in stage.edges():
+            values = np.append(to_row(edge.T_source_target), np.linalg.inv(edge.covariance)[UPPER])
+            file.write(f"EDGE_SE3:QUAT {vertices[edge.source]} {vertices[edge.target]} {_text(values)}\n")
+
+
+def _text(values: Array) -> str:
+    return " ".join(map(repr, values.tolist()))

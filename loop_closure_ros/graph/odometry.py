@@ -1,0 +1,76 @@
+"""Odometry between consecutive keyframes: its noise, and the steady errors that a route's loops reveal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from loop_closure_ros.geometry.drift import step_sigmas
+from loop_closure_ros.geometry.poses import IDENTITY, Array
+from loop_closure_ros.graph import stacks
+from loop_closure_ros.parameters.camera import OdometryParameters
+from loop_closure_ros.records.inputs import NANOSECONDS
+from loop_closure_ros.records.keyframes import KeyframePose
+
+# A route's bias, in units of its prior deviation: a turn per metre (3) as from unequal wheels, a turn per second (3)
+# as from a gyroscope, and a share of each turn (1) as from a wrong track width.
+BIAS_SIZE = 8
+GYRO_BIAS = 0.001  # Radians per second.
+MAX_STEP_SECONDS = 2.0  # A longer step holds a rest, during which odometry stands still.
+SCALE = 0.0
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The motion that leads to each keyframe of a stretch. The first keyframe's is empty."""
+
+    motions: Array  # (N, 4, 4).
+    covariances: Array  # (N, 6, 6), on the right.
+    sensitivities: Array  # (N, 6, BIAS_SIZE): how the bias perturbs each motion on the right.
+    travelled: Array  # (N,).
+
+    @staticmethod
+    def joined(parts: Sequence["Steps"]) -> "Steps":
+        return Steps(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Steps)))
+
+    def unbiased(self, bias: Array) -> Array:
+        """The motions with the steady errors taken out."""
+        return self.motions @ stacks.shifted(np.tile(IDENTITY, (len(self.motions), 1, 1)), self.sensitivities @ bias)
+
+
+@dataclass
+class OdometryModel:
+    parameters: OdometryParameters
+    axes: Array  # Those that loops may correct.
+
+    def steps(self, keyframes: Sequence[KeyframePose]) -> Steps:
+        poses = np.array([keyframe.T_odom_body for keyframe in keyframes])
+        before = np.maximum(np.arange(len(poses)) - 1, 0)
+        motions = stacks.inverses(poses[before]) @ poses
+        turns = stacks.rotation_vectors(motions[:, :3, :3])
+        moved, turned = stacks.lengths(motions[:, :3, 3]), stacks.lengths(turns)
+        stamps, numbers = np.array([(keyframe.stamp, keyframe.id.number) for keyframe in keyframes]).T
+        seconds = np.clip((stamps - stamps[before]) / NANOSECONDS, 0, MAX_STEP_SECONDS)
+
+        sensitivities = np.zeros((len(poses), 6, BIAS_SIZE))
+        sensitivities[:, 3:, :3] = np.multiply.outer(self.parameters.heading_drift * moved, np.eye(3))
+        sensitivities[:, 3:, 3:6] = np.multiply.outer(GYRO_BIAS * seconds, np.eye(3))
+        sensitivities[:, 3:, 6] = self.parameters.rotation_drift * turns
+        sensitivities[:, :3, 7] = SCALE * stacks.times(stacks.transposed(motions[:, :3, :3]), motions[:, :3, 3])
+        if len(self.axes) < 6:
+            free = stacks.to_map_axes(poses)[:, self.axes]
+            sensitivities = stacks.transposed(free) @ free @ sensitivities
+
+        hidden = np.maximum(numbers - numbers[before] - 1, 0)
+        unseen_metres, unseen_radians = _unseen(moved, hidden), _unseen(turned, hidden)
+        sigmas = step_sigmas(moved + unseen_metres, turned + unseen_radians, self.parameters)
+        sigmas[:, :3] += sigmas[:, 3:] * unseen_metres[:, None] / 2  # Heading errors on the way move the far end.
+        return Steps(motions, stacks.diagonals(sigmas**2), sensitivities, moved + unseen_metres)
+
+
+def _unseen(amounts: Array, hidden: Array) -> Array:
+    """The motion that a gap in the keyframes' numbers may hide. It can be whole laps that end where they began."""
+    if not hidden.any():
+        return np.zeros(len(amounts))
+    whole = amounts[1:][hidden[1:] == 0]
+    return np.maximum((hidden + 1) * (whole if len(whole) else amounts).mean() - amounts, 0) * (hidden > 0)
