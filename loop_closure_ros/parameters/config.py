@@ -28,7 +28,7 @@ class Config:
         "auto", "Where neural networks run; auto prefers a GPU.", choices=("auto", "cpu", "cuda"), read_only=True
     )
     use_sim_time: bool = param(False, "Nodes only: take the time from /clock, as in simulation or from a bag.")
-    calibration: str = param("", "Nodes only: a calibration file to use instead of CameraInfo.", read_only=True)
+    calibration: str = param("", "A calibration file to use instead of CameraInfo.", read_only=True)
     topics: TopicParameters = TopicParameters()
     frames: FrameParameters = FrameParameters()
     link: LinkParameters = LinkParameters()

@@ -13,6 +13,12 @@ class TopicParameters:
     right_image: str = param("right/image", "The right camera of a stereo pair.", read_only=True)
     right_camera_info: str = param("", "Its CameraInfo; if empty, camera_info beside it.", read_only=True)
     odometry: str = param("odom", "Odometry or PoseStamped.", read_only=True)
+    lens: str = param(
+        "auto",
+        "Whether the images are rectified already; auto says so if their topic's name holds 'rect'.",
+        choices=("auto", "raw", "rectified"),
+        read_only=True,
+    )
 
 
 @dataclass(frozen=True)

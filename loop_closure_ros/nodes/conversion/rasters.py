@@ -1,0 +1,46 @@
+"""The pixels of a keyframe, raw or compressed for a link."""
+
+import cv2
+import numpy as np
+
+from loop_closure_ros.errors import InputError
+from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.msg import Raster
+from loop_closure_ros.nodes.conversion.basics import packed
+from loop_closure_ros.recordings.pixels import check_size, decode
+from loop_closure_ros.store.encoding import pack_depth, unpack_depth
+
+RAW_TYPES = {Raster.GREY: np.uint8, Raster.DEPTH: np.float32}
+JPEG_QUALITIES = (92, 85, 75, 60, 40, 20, 5)
+
+
+def grey_to_msg(image: Array, bytes_per_pixel: float | None) -> Raster:
+    """Raw, or the best JPEG that fits `bytes_per_pixel`."""
+    if bytes_per_pixel is None:
+        return _raster(Raster.GREY, image, image)
+    for quality in JPEG_QUALITIES:
+        jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
+        if jpeg.size <= bytes_per_pixel * image.size:
+            break
+    return _raster(Raster.JPEG, image, jpeg)
+
+
+def depth_to_msg(depth: Array, compress: bool) -> Raster:
+    if compress:
+        return _raster(Raster.PNG, depth, np.frombuffer(pack_depth(depth), np.uint8))
+    return _raster(Raster.DEPTH, depth, depth.astype(np.float32, copy=False))
+
+
+def raster_from_msg(raster: Raster) -> Array:
+    check_size(raster.width, raster.height)
+    if raster.encoding == Raster.JPEG:
+        return decode(raster.data, cv2.IMREAD_GRAYSCALE)
+    if raster.encoding == Raster.PNG:
+        return unpack_depth(raster.data, (raster.width, raster.height))
+    if raster.encoding not in RAW_TYPES:
+        raise InputError(f"a keyframe has the unknown encoding '{raster.encoding}'")
+    return np.frombuffer(raster.data, RAW_TYPES[raster.encoding]).reshape(raster.height, raster.width)
+
+
+def _raster(encoding: str, image: Array, data: Array) -> Raster:
+    return Raster(encoding=encoding, width=image.shape[1], height=image.shape[0], data=packed(data, "B"))
