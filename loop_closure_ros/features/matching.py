@@ -1,38 +1,54 @@
 """Matching descriptors, binary or float."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from loop_closure_ros.compiled import compiled
 from loop_closure_ros.features.hamming import as_words, popcount
 from loop_closure_ros.geometry.poses import Array
 
-# Unlikeness is the share of bits that differ. Float descriptors are put on the same scale: random hyperplanes
-# separate two unit vectors in a share angle / pi of their bits.
+# Unlikeness is the share of bits that differ. For float descriptors it is their angle, scaled so that there too
+# unrelated ones lie at 0.5.
 MAX_UNLIKENESS = 0.3
 INDEX_BITS = 16  # A distance and an index share one integer, so that one minimum finds both.
 
 
-def match(a: Array, b: Array) -> tuple[Array, Array]:
-    """Mutual nearest neighbours as index pairs (M, 2), with their quality: 1 - best distance / second best."""
+class Matches(NamedTuple):
+    a: Array  # Indices into each set of features.
+    b: Array
+    quality: Array  # 1 - best distance / second best.
+    runner_up: Array  # Unlikeness of the second best.
+
+    def select(self, chosen: Array | slice) -> "Matches":
+        return Matches(*(part[chosen] for part in self))
+
+
+def match(a: Array, b: Array) -> Matches:
+    """Mutual nearest neighbours."""
     if len(a) < 2 or len(b) < 2:
-        return np.empty((0, 2), np.int64), np.empty(0)
+        return Matches(np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0))
     if a.dtype == np.uint8:
         nearest, best, second, back = _nearest_bits(as_words(a), np.ascontiguousarray(as_words(b).T))
     else:
         nearest, best, second, back = _nearest_vectors(a @ b.T)
-    rows = np.flatnonzero((back[nearest] == np.arange(len(a))) & (best <= MAX_UNLIKENESS * _span(a)))
-    return np.column_stack([rows, nearest[rows]]), 1 - best[rows] / np.maximum(second[rows], 1e-6)
+    span = _span(a, b)
+    rows = np.flatnonzero((back[nearest] == np.arange(len(a))) & (best <= MAX_UNLIKENESS * span))
+    second = np.maximum(second[rows], 1e-6)
+    return Matches(rows, nearest[rows].astype(int), 1 - best[rows] / second, second / span)
 
 
 def unlikeness(a: Array, b: Array, pairs: Array) -> Array:
     """How much the descriptors of each pair differ, from 0 to 1."""
     if a.dtype == np.uint8:
-        return _differing_bits(as_words(a), as_words(b), pairs) / _span(a)
-    return np.arccos(np.einsum("ij,ij->i", a[pairs[:, 0]], b[pairs[:, 1]]).clip(-1, 1)) / _span(a)
+        return _differing_bits(as_words(a), as_words(b), pairs) / _span(a, b)
+    return np.arccos(np.einsum("ij,ij->i", a[pairs[:, 0]], b[pairs[:, 1]]).clip(-1, 1)) / _span(a, b)
 
 
-def _span(descriptors: Array) -> float:
-    return 8.0 * descriptors.shape[1] if descriptors.dtype == np.uint8 else np.pi
+def _span(a: Array, b: Array) -> float:
+    if a.dtype == np.uint8:
+        return 8.0 * a.shape[1]
+    return 2 * float(np.arccos(min(0.9, a.mean(axis=0) @ b.mean(axis=0)))) if len(a) and len(b) else np.pi
 
 
 @compiled

@@ -28,11 +28,12 @@ _THROUGH = [(-2 + 1j, 5 + 2j)]
 TESTS = np.array(_RADIAL + _ACROSS + _ASLANT + _THROUGH) * np.exp(2j * np.pi * np.arange(TURNS) / TURNS)[:, None, None]
 
 ROLL_FEATURES = 500
+MIN_ROLL_QUALITY = 0.15
 MIN_ROLL_VOTES = 8
 
 
 def _byte_directions() -> Array:
-    """For each byte of a descriptor and each value it can take, the sum of the directions in which it says "brighter"."""
+    """For each byte of a descriptor and each of its values, the sum of the directions that it calls brighter."""
     steps = (TESTS[..., 1] - TESTS[..., 0]).reshape(-1, 8)
     signs = 2.0 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little") - 1
     return (steps @ signs.T).astype(np.complex64)
@@ -54,9 +55,8 @@ def aligned(a: Array, b: Array) -> Array:
         _steer(a[:ROLL_FEATURES], _DIRECTIONS),
         _steer(b[:ROLL_FEATURES], _DIRECTIONS),
     )
-    pairs, quality = match(own_a, own_b)
-    pairs = pairs[quality > 0.15]
-    rolls = angles_b[pairs[:, 1]] - angles_a[pairs[:, 0]]
+    found = match(own_a, own_b)
+    rolls = (angles_b[found.b] - angles_a[found.a])[found.quality > MIN_ROLL_QUALITY]
     votes = np.exp(8 * (np.cos((rolls[:, None] - np.arange(TURNS)) * (2 * np.pi / TURNS)) - 1)).sum(axis=0)
     turn = int(votes.argmax())
     return turned(a, turn * 2 * np.pi / TURNS) if votes[turn] >= MIN_ROLL_VOTES else a

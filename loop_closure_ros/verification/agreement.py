@@ -6,34 +6,40 @@ from collections.abc import Sequence
 from loop_closure_ros.geometry.poses import angle, between, distance
 from loop_closure_ros.records.loops import Kind, LoopConstraint, Verdict
 
-DECAY = 0.85  # Of earlier evidence, for each keyframe since.
+MOST_CARRIED = 2.0  # Times the score that confirms a loop: how long a good past excuses a poor present.
+MISS_COST = 0.15  # Of that score, for each keyframe in between.
+MIN_CONTRIBUTION = 0.3  # Of that score, for an earlier match to be published with the one that confirms it.
 MAX_RADIANS = math.radians(4)
 MAX_SIGMAS = 5
 MAX_DRIFT = 0.1  # Of the motion between the two matches.
 
 
-def predecessor(loop: LoopConstraint, recent: Sequence[Verdict]) -> LoopConstraint | None:
-    """The earlier match that agrees with `loop` and carries the most evidence."""
-    agreeing = (earlier for verdict in recent for earlier in verdict.matches if _agree(earlier, loop))
-    return max(agreeing, key=lambda earlier: carried(earlier, loop), default=None)
+def predecessor(loop: LoopConstraint, recent: Sequence[Verdict], enough: float) -> tuple[LoopConstraint | None, float]:
+    """The earlier match that agrees with `loop` and hands on the most evidence, and that evidence."""
+    best, most = None, 0.0
+    for verdict in reversed(recent):
+        misses = loop.query.id.number - verdict.query.number - 1
+        for earlier in verdict.matches if misses >= 0 else ():
+            carried = min(earlier.score, MOST_CARRIED * enough) - misses * MISS_COST * enough
+            if carried > most and _agree(earlier, loop):
+                best, most = earlier, carried
+    return best, most
 
 
-def carried(earlier: LoopConstraint, loop: LoopConstraint) -> float:
-    return earlier.score * DECAY ** (loop.query.id.number - earlier.query.id.number)
-
-
-def unpublished_before(loop: LoopConstraint, recent: Sequence[Verdict]) -> list[LoopConstraint]:
-    """The chain of earlier matches that led up to `loop` and that it now confirms, oldest first."""
-    published = {earlier.id for verdict in recent for earlier in verdict.loops}
+def led_up_to(loop: LoopConstraint, recent: Sequence[Verdict], enough: float) -> list[LoopConstraint]:
+    """The unpublished matches that helped to confirm `loop`, and that it confirms in turn, oldest first."""
+    closed = {earlier.query.id for verdict in recent for earlier in verdict.loops}
     chain: list[LoopConstraint] = []
-    while (earlier := predecessor(loop, recent)) and earlier.id not in published:
+    while True:
+        earlier, carried = predecessor(loop, recent, enough)
+        if earlier is None or earlier.query.id in closed or carried < MIN_CONTRIBUTION * enough:
+            return chain
         chain.insert(0, loop := earlier)
-    return chain
 
 
 def _agree(earlier: LoopConstraint, loop: LoopConstraint) -> bool:
     steps = loop.query.id.number - earlier.query.id.number
-    if steps <= 0 or earlier.match.id.route != loop.match.id.route:
+    if earlier.match.id.route != loop.match.id.route:
         return False
     nearby = abs(loop.match.id.number - earlier.match.id.number) <= 2 + 2 * steps
     old_a, old_b = earlier.match.T_odom_body, loop.match.T_odom_body

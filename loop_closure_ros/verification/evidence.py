@@ -5,17 +5,22 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from loop_closure_ros.features.matching import Matches
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import View
-from loop_closure_ros.verification.two_view import Matches, side, spots
+from loop_closure_ros.verification.two_view import side, spots
 
 CELLS_PER_SIDE = 12
 FULL_QUALITY = 0.4
+# Plain features, such as edges and lamps, have close runners-up, and a place made of them has look-alikes.
+CHANCE_SCORE = 4.0
+CHANCE_BY_RUNNER_UP = (0.195, 0.235), (20.0, CHANCE_SCORE)
 FULL_CELL = 3  # Features with which a cell counts as textured.
 
 
 class Evidence(NamedTuple):
     score: float
+    chance: float  # The score that another place could reach with features like these.
     coverage: float  # Share of the textured, shared view that lies within the inliers' outline.
     density: float  # Score for each textured cell within that outline.
 
@@ -36,7 +41,8 @@ def weigh(a: View, b: View, inliers: Matches) -> Evidence:
     textured = np.minimum(_by_cell(everywhere, shape, shared) / FULL_CELL, 1)
     outline = cv2.convexHull((np.column_stack([here.real, here.imag]) * CELLS_PER_SIDE).astype(np.int32))
     inside = float(np.vdot(textured, cv2.fillConvexPoly(np.zeros(shape), outline, (1,))))
-    return Evidence(score, inside / max(1.0, textured.sum()), score / max(1.0, inside))
+    chance = float(np.interp(np.median(inliers.runner_up), *CHANCE_BY_RUNNER_UP))
+    return Evidence(score, chance, inside / max(1.0, textured.sum()), score / max(1.0, inside))
 
 
 def _by_cell(points: Array, shape: tuple[int, ...], weights: Array) -> Array:

@@ -3,8 +3,6 @@
 import math
 from enum import IntEnum
 
-import numpy as np
-
 from loop_closure_ros.geometry.poses import angle, between, distance
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.loops import Kind, Prior
@@ -12,6 +10,8 @@ from loop_closure_ros.verification.relative_pose import RelativePose
 
 CLOSE_RADIANS = math.radians(3)
 CLOSE_SHARE = 0.05  # Of the scene's range.
+LIKELY_FACTOR = 2.5
+SAME_PLACE_SHARE = 0.7  # Of the scene's range.
 ROTATION_SIGMAS = 5
 MAX_SEPARATION = 10.0  # Metres between two views of one place, when nothing tells the scene's range.
 DOUBTFUL_FACTOR = 4  # How many times the believable drift may still be true.
@@ -21,22 +21,27 @@ class Fit(IntEnum):
     IMPOSSIBLE = 0
     DOUBTFUL = 1  # Only after a drift far beyond what the parameters state.
     PLAUSIBLE = 2
-    EXPECTED = 3  # Odometry says the same, which is a second, independent witness.
+    LIKELY = 3  # So near what odometry says that it is no look-alike from elsewhere.
+    EXPECTED = 4  # Odometry says the same, which is a second, independent witness.
 
 
 def fit(pose: RelativePose, prior: Prior | None, config: Config) -> Fit:
     if prior is None:
         return Fit.PLAUSIBLE
     error = between(prior.T_match_query, pose.T_match_query)
-    turned = 0.0 if pose.kind is Kind.PLACE else max(0.0, angle(error) - CLOSE_RADIANS)
+    may_move = config.verification.max_drift * prior.travelled
+    turned = 0.0 if pose.kind is Kind.PLACE else angle(error)
     if pose.kind is Kind.METRIC and pose.scene_range:
-        slack = CLOSE_SHARE * pose.scene_range
-        moved = max(0.0, distance(error) - slack)
-        if moved == turned == 0:
-            return Fit.EXPECTED
+        misfit = max(distance(error) / (CLOSE_SHARE * pose.scene_range), turned / CLOSE_RADIANS)
+        if misfit <= LIKELY_FACTOR:
+            return Fit.EXPECTED if misfit <= 1 else Fit.LIKELY
+        moved = distance(error) - CLOSE_SHARE * pose.scene_range
     else:
-        moved = max(0.0, distance(prior.T_match_query) - min(pose.scene_range or np.inf, MAX_SEPARATION))
+        apart = distance(prior.T_match_query)
+        if pose.scene_range and apart + may_move < SAME_PLACE_SHARE * pose.scene_range and turned < CLOSE_RADIANS:
+            return Fit.EXPECTED
+        moved = apart - min(pose.scene_range or math.inf, MAX_SEPARATION)
     odometry = config.odometry
     may_turn = ROTATION_SIGMAS * (odometry.rotation_drift * prior.turned + odometry.heading_drift * prior.travelled)
-    excess = max(moved / (config.verification.max_drift * prior.travelled + 1e-9), turned / (may_turn + 1e-9))
+    excess = max(moved / (may_move + 1e-9), turned / (may_turn + CLOSE_RADIANS))
     return Fit.PLAUSIBLE if excess <= 1 else Fit.DOUBTFUL if excess <= DOUBTFUL_FACTOR else Fit.IMPOSSIBLE

@@ -4,16 +4,16 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
+from loop_closure_ros.features.matching import Matches
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.records.loops import Candidate, LoopCandidates, LoopConstraint, Rejection, Verdict
+from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, LoopConstraint, Rejection, Verdict
 from loop_closure_ros.verification import agreement
-from loop_closure_ros.verification.evidence import Evidence, weigh
+from loop_closure_ros.verification.evidence import CHANCE_SCORE, Evidence, weigh
 from loop_closure_ros.verification.metric import Side
 from loop_closure_ros.verification.plausibility import Fit, fit
 from loop_closure_ros.verification.relative_pose import relative_pose
-from loop_closure_ros.verification.two_view import Matches, find_inliers
+from loop_closure_ros.verification.two_view import find_inliers
 
-CHANCE_SCORE = 3.0  # What unrelated views reach.
 SHARP_DENSITY = 0.8  # From here on, a match is so good that the rest of the view has no excuse.
 DOUBTFUL_WEIGHT = 0.15
 MOST_POINTS = 150
@@ -42,19 +42,23 @@ class VerificationStage:
 
     def verify(self, proposed: LoopCandidates) -> Verdict:
         overlaps, rejections = self._overlaps(proposed)
-        matches, loops = [], []
+        matches: list[LoopConstraint] = []
+        confirmed: list[LoopConstraint] = []
         for overlap in overlaps:
-            rival = max((other.evidence.score for other in overlaps if other is not overlap), default=0.0)
             try:
-                if matches:
+                if confirmed and (confirmed[-1].kind is Kind.METRIC or proposed.query.pose.T_odom_body is None):
                     raise Refused("outranked")
-                match, confirmed = self._judge(proposed, overlap, rival)
+                match, is_loop = self._judge(proposed, overlap)
                 matches.append(match)
-                if not confirmed:
+                if not is_loop:
                     raise Refused("unconfirmed")
-                loops = [*agreement.unpublished_before(match, proposed.recent), match]
+                confirmed.append(match)
             except Refused as refusal:
                 rejections.append(Rejection(overlap.candidate.view.pose.id, str(refusal)))
+        loops = []
+        if confirmed:
+            best = min(confirmed, key=lambda loop: list(Kind).index(loop.kind))
+            loops = [*agreement.led_up_to(best, proposed.recent, self.config.verification.min_score), best]
         self.counts.update(keyframes=1, matches=len(matches), loops=len(loops))
         self.counts.update(f"rejected.{rejection.reason}" for rejection in rejections)
         return Verdict(proposed.query.pose.id, tuple(matches), tuple(loops), tuple(rejections))
@@ -79,7 +83,7 @@ class VerificationStage:
         limits = self.config.verification
         return evidence.score >= limits.instant_score and evidence.coverage >= limits.min_coverage
 
-    def _judge(self, proposed: LoopCandidates, overlap: Overlap, rival: float) -> tuple[LoopConstraint, bool]:
+    def _judge(self, proposed: LoopCandidates, overlap: Overlap) -> tuple[LoopConstraint, bool]:
         """The match, scored with the evidence of the keyframes that agree, and whether that confirms it."""
         candidate, inliers, evidence, seed = overlap
         limits, best = self.config.verification, inliers.select(slice(MOST_POINTS))
@@ -88,20 +92,18 @@ class VerificationStage:
         belief = fit(pose, candidate.prior, self.config)
         if belief is Fit.IMPOSSIBLE:
             raise Refused("against_odometry")
-        if belief < Fit.EXPECTED and evidence.coverage < limits.min_coverage * min(1, evidence.density / SHARP_DENSITY):
-            raise Refused("partial_view")
-
-        decisive = self._is_decisive(evidence)
-        # Where another place looks as good, as in a building of like corridors, only the difference tells.
-        score = evidence.score if decisive or belief is Fit.EXPECTED else evidence.score - max(rival, CHANCE_SCORE)
+        score = evidence.score - (CHANCE_SCORE if belief >= Fit.LIKELY else evidence.chance)
         if belief is Fit.DOUBTFUL:
-            score = DOUBTFUL_WEIGHT * min(score, limits.instant_score)
-        match = LoopConstraint(proposed.query.pose, candidate.view.pose, *pose[:3], len(inliers.a), max(score, 0.0))
-        earlier = agreement.predecessor(match, proposed.recent)
-        if earlier is not None:
-            carried = agreement.carried(earlier, match)
-            # The same old image is no new witness.
-            total = max(score, carried) if earlier.match.id == match.match.id else score + carried
-            match = replace(match, score=max(total, 0.0))
-        alone = belief is Fit.EXPECTED or (decisive and belief is Fit.PLAUSIBLE)
-        return match, alone or (earlier is not None and match.score >= limits.min_score)
+            score = min(score, DOUBTFUL_WEIGHT * limits.min_score)
+        match = LoopConstraint(proposed.query.pose, candidate.view.pose, *pose[:3], len(inliers.a), score)
+        earlier, carried = agreement.predecessor(match, proposed.recent, limits.min_score)
+        if belief < Fit.LIKELY and evidence.coverage < limits.min_coverage * min(1, evidence.density / SHARP_DENSITY):
+            if carried < limits.min_score:
+                raise Refused("partial_view")
+            score = -CHANCE_SCORE  # Something may block the view for a moment.
+        # The same old image is no new witness.
+        repeated = earlier is not None and earlier.match.id == match.match.id and belief < Fit.LIKELY and score > 0
+        total = max(score, carried) if repeated else score + carried
+        if belief is Fit.EXPECTED or (belief >= Fit.PLAUSIBLE and self._is_decisive(evidence)):
+            return replace(match, score=max(total, limits.min_score)), True
+        return replace(match, score=total), earlier is not None and total >= limits.min_score

@@ -37,8 +37,8 @@ def followed(view: View, features: Array, rays: Array, neighbour: View) -> Sight
     T_neighbour_view = camera_motion(neighbour, view)
     (xx, xy), (yx, yy) = T_neighbour_view[:2, :2]
     roll = np.arctan2(yx - xy, xx + yy) * np.sign(view.camera.fx * view.camera.fy)
-    pairs, quality = match(turned(view.features.descriptors[features], roll), neighbour.features.descriptors)
-    rows, found = pairs[quality > MIN_QUALITY].T
+    matches = match(turned(view.features.descriptors[features], roll), neighbour.features.descriptors)
+    rows, found, *_ = matches.select(matches.quality > MIN_QUALITY)
     seen = sighted(neighbour, found)
     fits = triangulate(rays[rows], seen.rays, T_neighbour_view)[2] < MAX_OFF_LINE
     everything = Sightings(*(np.full((len(features), *part.shape[1:]), np.nan) for part in seen))

@@ -1,11 +1,9 @@
 """Whether two images show one scene: matches that are locally coherent and fit one epipolar geometry."""
 
-from typing import NamedTuple
-
 import numpy as np
 import poselib
 
-from loop_closure_ros.features.matching import match
+from loop_closure_ros.features.matching import Matches, match
 from loop_closure_ros.features.steering import aligned
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import View
@@ -15,17 +13,6 @@ MAX_EPIPOLAR_ERROR = 0.004  # Of the image's side: about 2 pixels at 640 x 480.
 MOST_MATCHES = 400
 RANSAC = {"min_iterations": 10, "max_iterations": 200, "success_prob": 0.99, "max_epipolar_error": MAX_EPIPOLAR_ERROR}
 NO_REFINEMENT = {"max_iterations": 0}
-
-
-class Matches(NamedTuple):
-    """One match for each spot, the most precise first."""
-
-    a: Array  # Indices into each view's features.
-    b: Array
-    quality: Array
-
-    def select(self, chosen: Array | slice) -> "Matches":
-        return Matches(self.a[chosen], self.b[chosen], self.quality[chosen])
 
 
 def side(view: View) -> float:
@@ -39,9 +26,9 @@ def spots(view: View, features: Array | slice = slice(None)) -> Array:
 
 
 def find_inliers(a: View, b: View, least: int, seed: int) -> Matches:
-    """The matches that pass both tests. The costly second one is skipped if fewer than `least` pass the first."""
-    pairs, quality = match(aligned(a.features.descriptors, b.features.descriptors), b.features.descriptors)
-    found = Matches(pairs[:, 0], pairs[:, 1], quality).select(np.argsort(-quality, kind="stable")[:MOST_MATCHES])
+    """One match for each spot, the most precise first; none if fewer than `least` are coherent."""
+    found = match(aligned(a.features.descriptors, b.features.descriptors), b.features.descriptors)
+    found = found.select(np.argsort(-found.quality, kind="stable")[:MOST_MATCHES])
     found = found.select(coherent(spots(a, found.a), spots(b, found.b)))
     found = found.select(np.argsort(a.features.sigmas[found.a] + b.features.sigmas[found.b], kind="stable"))
     found = found.select(distinct(spots(a, found.a)))

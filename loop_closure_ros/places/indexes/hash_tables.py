@@ -54,7 +54,7 @@ def _make_room(array: Array, rows: int) -> None:
 
 @compiled
 def _key(rows: Array, row: int, table: int) -> int:
-    """32 bits of a descriptor. Every 16 hold each of ORB's tests once, at far-apart angles, so are nearly independent."""
+    """32 bits of a descriptor. Each half holds all of ORB's tests, at far-apart angles, so they seldom agree."""
     key = 0
     for word in range(LINKS):
         key |= rows[row, (table + 3 * word) & (LINKS - 1)] & (0x01010101 << word)
