@@ -13,7 +13,7 @@
     device: "auto"
     # Nodes only: take the time from /clock, as in simulation or from a bag.
     use_sim_time: false
-    # Nodes only: a calibration file to use instead of CameraInfo.
+    # A calibration file to use instead of CameraInfo.
     calibration: ""
 
     topics:

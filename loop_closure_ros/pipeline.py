@@ -12,11 +12,13 @@ import numpy as np
 
 from loop_closure_ros.accounts import Accounts
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.geometry.poses import Pose
+from loop_closure_ros.geometry.camera import Camera
+from loop_closure_ros.geometry.poses import Array, Pose
 from loop_closure_ros.intake.stage import CameraStage
 from loop_closure_ros.overlap import ahead
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.stage import PlaceStage, Prepared
+from loop_closure_ros.recordings.arrays import events_from_arrays
 from loop_closure_ros.records.inputs import Event, Frame, Pixels
 from loop_closure_ros.records.keyframes import KeyframePose
 from loop_closure_ros.records.loops import LoopCandidates, LoopConstraint, Retraction, Verdict
@@ -66,6 +68,17 @@ class Pipeline:
         """Take images, odometry or transforms, and return the loops that they confirm."""
         return [loop for prepared in self._prepare(events) for loop in self._judge(prepared)]
 
+    def add_image(
+        self,
+        image: Array,
+        seconds: float,
+        camera: Camera | None = None,
+        T_odom_camera: Pose | None = None,
+        depth: Array | None = None,
+    ) -> list[LoopConstraint]:
+        """`add` for a grey or BGR image, with the odometry of its optical frame and its depth in metres."""
+        return self.add(*events_from_arrays(image, seconds, camera, T_odom_camera, depth))
+
     def finish(self) -> list[LoopConstraint]:
         """Deal with the images that still wait for odometry, and let the pose graph converge."""
         self.camera.finish()
@@ -112,7 +125,8 @@ class Pipeline:
         from loop_closure_ros.graph.stage import PoseGraphStage  # GTSAM takes long to load.
 
         graph = PoseGraphStage(self.config, keep_history=True)
-        graph.restore(self.place.map.poses(), self.place.map.constraints())
+        stored = self.place.map
+        graph.restore(stored.poses(), stored.constraints(), stored.corrected())
         return graph
 
     def _read(self, events: Iterator[Event]) -> Iterator[Event]:

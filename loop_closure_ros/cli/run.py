@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    config, reading = config_from(args), options.from_arguments(args)
+    config = config_from(args)
+    reading = options.from_arguments(args, config)
     recording = open_recording(args.input, reading, config.sensor)
     prepare_folder(args.output, [reading.odometry, reading.camera, reading.right_camera, config.map.path, *args.config])
     log = SearchLog()

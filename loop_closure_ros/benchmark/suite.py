@@ -1,0 +1,71 @@
+"""The offline cases. Each differs from the first in one respect."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from loop_closure_ros.benchmark import padding
+from loop_closure_ros.benchmark.inputs import Size, scenario, write_input
+from loop_closure_ros.benchmark.measurement import Case, Result, measure
+from loop_closure_ros.evaluation.detection import LoopTruth, detection_figures
+from loop_closure_ros.evaluation.loops_file import LoopRow
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.parameters.declare import changed
+from loop_closure_ros.recordings.options import RecordingOptions
+from loop_closure_ros.recordings.side_files import with_side_files
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Suite:
+    config: Config
+    scratch: Path
+    size: Size
+    frames: int
+
+    def simulated(self, size: Size | None = None, sensor: str | None = None, reader: str = "folder") -> Case:
+        """The last simulated recording makes way for this one, since a 4K bag is large."""
+        folder, sensor = self.scratch / "simulated", sensor or self.config.sensor
+        shutil.rmtree(folder, ignore_errors=True)
+        reader = "mcap" if sensor in ("rgbd", "stereo") and reader != "sqlite3" else reader
+        path = write_input(folder, scenario(size or self.size, sensor, self.frames), reader)
+        return Case(replace(self.config, sensor=sensor), path, with_side_files(RecordingOptions(), folder))
+
+    def on_recording(
+        self, case: Case, truth: LoopTruth | None, backends: Sequence[str], pads: Sequence[int], photos: Sequence[Path]
+    ) -> Iterator[tuple[str, Row]]:
+        for backend in dict.fromkeys([self.config.backend, *backends]):
+            yield backend, _scored(measure(replace(case, config=replace(case.config, backend=backend))), truth)
+        for keyframes in sorted(pads):
+            padded, used = self.scratch / "padded.db", self.scratch / "used.db"
+            padding.pad(changed(self.config, {"map.path": str(padded), "keyframes.keep_all": True}), keyframes, photos)
+            shutil.copyfile(padded, used)
+            result = measure(replace(case, config=changed(case.config, {"map.path": str(used)})))
+            used.unlink()
+            yield f"map of {keyframes}", _scored(result, truth)
+        for file in self.scratch.glob("padded.db*"):
+            file.unlink()
+
+    def on_simulations(
+        self, sensors: Sequence[str], readers: Sequence[str], sizes: Sequence[Size]
+    ) -> Iterator[tuple[str, Row]]:
+        for sensor in sensors:
+            yield sensor, measure(self.simulated(sensor=sensor)).figures
+        for reader in readers:
+            yield reader, measure(self.simulated(sensor="mono", reader=reader)).figures
+        for size in sizes:
+            yield "{}x{}".format(*size), measure(self.simulated(size)).figures
+
+
+def _scored(result: Result, truth: LoopTruth | None) -> Row:
+    """A loop into the padding is false, with or without a truth."""
+    own = [loop for loop in result.loops if loop.match.id.robot != padding.ROBOT]
+    figures = {**result.figures, "into_padding": len(result.loops) - len(own)}
+    if truth is None:
+        return figures
+    rows = [LoopRow(loop.query.frame, loop.match.frame, loop.score) for loop in own]
+    detection = detection_figures(rows, truth.among(result.keyframes))
+    return {**figures, "recall": detection.get("recall", ""), "false": detection["false"] + figures["into_padding"]}
