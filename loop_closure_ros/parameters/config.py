@@ -23,7 +23,7 @@ class Config:
         read_only=True,
     )
     robot: str = param("", "Name of this robot in a shared map; a node's namespace if empty.", read_only=True)
-    threads: int = param(1, "Most threads that a numerical library may use.", (1, 256), read_only=True)
+    threads: int = param(1, "Most cores to use. From 2, an offline run overlaps its stages.", (1, 256), read_only=True)
     device: str = param(
         "auto", "Where neural networks run; auto prefers a GPU.", choices=("auto", "cpu", "cuda"), read_only=True
     )
