@@ -7,7 +7,7 @@
     sensor: "auto"
     # Name of this robot in a shared map; a node's namespace if empty.
     robot: ""
-    # Most threads that a numerical library may use. (1 to 256)
+    # Most cores to use. From 2, an offline run overlaps its stages. (1 to 256)
     threads: 1
     # Where neural networks run; auto prefers a GPU. (auto, cpu, cuda)
     device: "auto"

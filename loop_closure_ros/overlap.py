@@ -1,16 +1,16 @@
 """Running an iterator ahead of its consumer, on another core."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
-def ahead(items: Iterator[T], depth: int) -> Generator[T, None, None]:
+def ahead(items: Iterator[T], depth: int, prepare_thread: Callable[[], None]) -> Generator[T, None, None]:
     """The same items, or the same exception, in the same order. At most `depth` are made before they are wanted."""
-    worker = ThreadPoolExecutor(1)
+    worker = ThreadPoolExecutor(1, initializer=prepare_thread)
     try:
         promised = deque(worker.submit(next, items, None) for _ in range(depth))
         while (item := promised.popleft().result()) is not None:

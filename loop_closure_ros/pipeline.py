@@ -92,17 +92,17 @@ class Pipeline:
     def run(self, events: Iterable[Event]) -> list[LoopConstraint]:
         """Process a whole recording. A second thread extracts features ahead of the search, and a third decodes."""
         threads, first = self.config.threads, len(self.loops)
+        share_threads = partial(limit_threads, max(1, (threads - 1) // 2))  # Two of our threads call the libraries.
         events = self._read(iter(events))
         with ExitStack() as overlap:
             if threads > 1:
-                limit_threads(max(1, threads - 2))
-                overlap.callback(limit_threads, threads)
+                share_threads()
                 overlap.enter_context(self.cpu.overlapped())
             if threads > 2 and self.config.keyframes.keep_all:  # Otherwise, most frames are never decoded.
-                events = overlap.enter_context(closing(ahead(map(self._decoded, events), EVENTS_AHEAD)))
+                events = overlap.enter_context(closing(ahead(map(self._decoded, events), EVENTS_AHEAD, share_threads)))
             keyframes = self._prepare(events)
             if threads > 1:
-                keyframes = overlap.enter_context(closing(ahead(keyframes, KEYFRAMES_AHEAD)))
+                keyframes = overlap.enter_context(closing(ahead(keyframes, KEYFRAMES_AHEAD, share_threads)))
             for prepared in keyframes:
                 self._judge(prepared)
         self.finish()

@@ -17,14 +17,15 @@ Size = tuple[int, int]
 
 READERS = ("folder", "video", "mcap", "sqlite3")
 LAPS = 1.5
+MIN_FRAMES_PER_LAP = 40
 FRAMES_A_SECOND = 4
 
 
 def scenario(size: Size, sensor: str, frames: int) -> Scenario:
     """A lap and a half, so that a third of the frames are revisits. Every size sees equally wide."""
-    camera = CAMERA.resized(*size)
+    camera, frames_per_lap = CAMERA.resized(*size), max(MIN_FRAMES_PER_LAP, round(frames / LAPS))
     return Scenario(
-        route=laps(LAPS, round(frames / LAPS)),
+        route=laps(frames / frames_per_lap, frames_per_lap),
         camera=replace(camera, fy=camera.fx),
         depth=sensor == "rgbd",
         T_camera_right=RECTIFIED if sensor == "stereo" else None,

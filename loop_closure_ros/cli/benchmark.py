@@ -16,6 +16,7 @@ from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.errors import InputError, ParameterError
 from loop_closure_ros.evaluation.loop_matrix import read_loop_matrix
 from loop_closure_ros.experiments.results import write_table
+from loop_closure_ros.nodes.processes import require_ros
 from loop_closure_ros.places.registry import built_in_names, make_backend
 from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.layouts import IMAGE_SUFFIXES, visible_files
@@ -27,8 +28,9 @@ T = TypeVar("T")
 
 SENSORS = ("mono", "rgbd", "stereo")
 SIZES = ((320, 240), (640, 480), (1280, 720), (1920, 1080), (3840, 2160))
+LIVE_SIZE = (1280, 720)
 SIMULATED = "simulated"
-MIN_FRAMES, MAX_FRAMES = 3, 100_000
+MAX_FRAMES = 100_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,16 +48,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     simulated.add_argument("--sizes", type=_size, nargs="*", metavar="WxH", help="these sizes (default: 320x240 to 4K)")
     simulated.add_argument("--size", type=_size, default=(640, 480), metavar="WxH", help="of the other cases (640x480)")
     simulated.add_argument("--frames", type=int, default=210, metavar="N", help="of each recording (210)")
+    simulated.add_argument(
+        "--live", type=_size, nargs="*", metavar="WxH", help="the ROS 2 nodes, at 30 Hz (default: 1280x720)"
+    )
     add_config_arguments(parser)
     options.add_arguments(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.live is not None:
+        require_ros()
     config = config_from(args)
     if config.map.path:
         raise ParameterError("the benchmark makes its own maps, so map.path must be empty")
-    if not MIN_FRAMES <= args.frames <= MAX_FRAMES:
-        raise InputError(f"--frames must be from {MIN_FRAMES} to {MAX_FRAMES}, not {args.frames}")
+    if not 1 <= args.frames <= MAX_FRAMES:
+        raise InputError(f"--frames must be from 1 to {MAX_FRAMES}, not {args.frames}")
     limit_threads(config.threads)
     args.output.mkdir(parents=True, exist_ok=True)
     rows, table = [], ""
@@ -65,6 +72,11 @@ def main(args: argparse.Namespace) -> int:
             rows.append({"input": name, "case": case, **figures})
             table = write_table(args.output / "benchmark.csv", rows)  # At once, so that an interruption loses little.
     print(table)
+    if args.live is not None:
+        from loop_closure_ros.benchmark.live import measure_nodes
+
+        rows = [measure_nodes(config, size, args.frames) for size in args.live or [LIVE_SIZE]]
+        print("", write_table(args.output / "live.csv", rows), sep="\n")
     return 0
 
 

@@ -53,6 +53,11 @@ def is_motion(step: Step, nearby: Sequence[Step]) -> bool:
     return bool((step.size <= ALLOWANCE + SPEED_MARGIN * speed * seconds + MAX_ACCELERATION * seconds**2 / 2).all())
 
 
+def is_detour(way_back: Step, bypass: Step) -> bool:
+    """Whether the sample from which `way_back` starts lies far off the line between its two neighbours."""
+    return bool((way_back.size > 2 * bypass.size + ALLOWANCE / 2).any())
+
+
 def _is_reset(step: Step, nearby: Sequence[Step]) -> bool:
     """Whether the step lands on the origin without having headed there. This shows even across a long outage."""
     away = distance(step.before.T_odom_body)

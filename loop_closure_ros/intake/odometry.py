@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from loop_closure_ros.geometry.poses import Pose
-from loop_closure_ros.intake.jumps import Step, is_motion
+from loop_closure_ros.intake.jumps import Step, is_detour, is_motion
 from loop_closure_ros.intake.timeline import MIN_REWIND, Timeline
 from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.records.inputs import NANOSECONDS, Odometry
@@ -77,7 +77,7 @@ class OdometryBuffer:
     def _settle(self, doubtful: Step, following: Step) -> None:
         self._doubtful = None
         bypass = Step.of(doubtful.before, following.after)
-        if (2 * bypass.size < following.size).any() and not is_motion(following, self._steps):
+        if is_detour(following, bypass):
             self._troubles.report("odometry outliers", f"{following.after.source} sent a stray pose; it is ignored")
             self._consider(bypass)
             return

@@ -1,0 +1,85 @@
+import re
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numba.core import event as numba_event
+from support.streams import CAMERA, drive, view
+
+from loop_closure_ros import stopwatch
+from loop_closure_ros.accounts import Accounts
+from loop_closure_ros.benchmark.inputs import scenario, write_input
+from loop_closure_ros.errors import InputError
+from loop_closure_ros.parameters.loading import load_config
+from loop_closure_ros.pipeline import Pipeline
+
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "python.md"
+EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_ten_line_example_prints_metric_loops(capsys):
+    assert len(EXAMPLES[0].splitlines()) <= 10
+    exec(EXAMPLES[0], {})
+    assert capsys.readouterr().out.count(" metric ") >= 5
+
+
+def test_the_example_for_a_whole_recording(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_input(tmp_path / "my_bag", scenario((320, 240), "rgbd", 6), "mcap")
+    exec(EXAMPLES[1], names := {})
+    assert len(names["stamps"]) == len(names["poses"]) == 6
+
+
+def test_a_buffer_that_is_used_again_does_not_change_waiting_frames():
+    seen, grey, colour = [], np.empty((240, 320), np.uint8), np.empty((240, 320, 3), np.uint8)
+    with Pipeline(observer=lambda prepared, *_: seen.append(prepared.keyframe.image)) as pipeline:
+        for seconds in range(4):
+            grey[:], colour[:] = view(seconds), view(seconds)[..., None]
+            pipeline.add_image(colour if seconds % 2 else grey, seconds, CAMERA)
+        pipeline.finish()
+    assert np.array_equal(seen, [view(seconds) for seconds in range(4)])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"image": None}, "grey, BGR or BGRA"),
+        ({"image": view(0) / 255}, "float64"),
+        ({"seconds": 1.7e18}, "in seconds"),
+        ({"seconds": float("nan")}, "in seconds"),
+        ({"depth": np.ones((240, 320), np.uint16)}, "in metres"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, words):
+    with Pipeline() as pipeline, pytest.raises(InputError, match=words):
+        pipeline.add_image(**{"image": view(0), "seconds": 0, **arguments})
+
+
+def test_an_error_in_the_reading_thread_reaches_the_caller_and_leaves_no_thread():
+    def events():
+        yield from drive(range(3))
+        raise InputError("the bag is damaged")
+
+    before = threading.active_count()
+    with Pipeline(load_config([], ["threads:=3", "keyframes.keep_all:=true"])) as pipeline:
+        with pytest.raises(InputError, match="damaged"):
+            pipeline.run(events())
+        assert len(pipeline.keyframes) == 3
+    assert threading.active_count() == before
+
+
+def test_each_second_is_charged_once_to_the_innermost_section(monkeypatch):
+    now, store = [0.0], stopwatch.Stopwatch()
+    monkeypatch.setattr(stopwatch, "_clock", lambda: now[0])
+    with closing(Accounts()) as accounts, accounts("search"):
+        accounts.included.append(store)
+        now[0] += 1
+        with store("store"):
+            now[0] += 2
+            with numba_event.trigger_event("numba:compiler_lock"):
+                now[0] += 4
+        now[0] += 8
+    charged = {activity: seconds for activity, seconds in accounts.seconds().items() if seconds}
+    assert charged == pytest.approx({"search": 9, "store": 2, "start-up": 4})
