@@ -37,7 +37,8 @@ class Links:
         covariances = np.array([covariance for _, covariance in measured]).reshape(-1, 6, 6)
         return Links(np.array(sources, dtype=int), np.array(targets, dtype=int), motions, covariances)
 
-    def misfit(self, poses: Array) -> tuple[Array, Array]:
-        """How far each target lies from where its link puts it, and the link's covariance, along the map's axes."""
+    def misfit(self, poses: Array, axes: Array) -> tuple[Array, Array]:
+        """How far each target lies from where its link puts it, and the link's covariance, along the map's `axes`."""
         predicted = poses[self.sources] @ self.motions
-        return differences(poses[self.targets], predicted), carried(to_map_axes(predicted), self.covariances)
+        errors = differences(poses[self.targets], predicted)[:, axes]
+        return errors, carried(to_map_axes(predicted)[:, axes], self.covariances)

@@ -7,7 +7,7 @@ import numpy as np
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.graph.edges import Links
 from loop_closure_ros.graph.loop import Loop
-from loop_closure_ros.graph.odometry import BIAS_SIZE, Steps
+from loop_closure_ros.graph.noise import Steps
 from loop_closure_ros.graph.route import Route
 from loop_closure_ros.graph.solver import Effort, Problem, Solution
 
@@ -22,7 +22,8 @@ class Fit:
     def __init__(
         self, spans: dict[Route, range], loops: Sequence[Loop], watched: Sequence[Loop], effort: Effort, *, whole: bool
     ) -> None:
-        routes = list(spans)
+        self.loops, routes = loops, list(spans)
+        model = routes[0].model
         self.numbers = {route: route.numbers[span.start : span.stop] for route, span in spans.items()}
         ends = np.cumsum([len(span) for span in spans.values()])
         self.first_rows = {route: int(end) - len(spans[route]) for route, end in zip(routes, ends, strict=True)}
@@ -35,7 +36,10 @@ class Fit:
         gauges = [row for route, row in self.first_rows.items() if route.root is route or not whole]
         biases = np.array([route.bias for route in routes])
         if whole:
-            priors = np.zeros_like(biases), np.tile(np.eye(BIAS_SIZE), (len(routes), 1, 1))
+            priors = (
+                np.zeros_like(biases),
+                np.array([model.bias_prior(with_scale=route.root.fixed) for route in routes]),
+            )
         else:
             priors = biases, np.array([route.bias_covariance for route in routes])
         problem = Problem(
@@ -47,7 +51,7 @@ class Fit:
             watched=np.array([self.rows[loop] for loop in watched], dtype=int),
             biases=biases,
             bias_priors=priors,
-            axes=routes[0].model.axes,
+            axes=model.axes,
         )
         self.solution = Solution(problem, effort)
         for loop in loops:

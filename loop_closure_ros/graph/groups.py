@@ -10,7 +10,7 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.graph import stacks
 from loop_closure_ros.graph.edges import Links
 from loop_closure_ros.graph.loop import Loop, State
-from loop_closure_ros.graph.odometry import OdometryModel
+from loop_closure_ros.graph.noise import NoiseModel
 from loop_closure_ros.graph.route import Route
 
 REACH = 10  # Keyframes, at each end, within which loops are neighbours.
@@ -23,7 +23,7 @@ class Groups:
     def __init__(self) -> None:
         self._cells: defaultdict[tuple[Route, Route, bool, int], list[Loop]] = defaultdict(list)
 
-    def add(self, loops: Sequence[Loop], model: OdometryModel) -> None:
+    def add(self, loops: Sequence[Loop], model: NoiseModel) -> None:
         """Put each loop into the largest group that one of its neighbours is in and agrees with it."""
         pairs = []
         for loop in loops:
@@ -58,7 +58,7 @@ def _cell(loop: Loop, offset: int = 0) -> tuple[Route, Route, bool, int]:
     return loop.source, loop.target, loop.metric, loop.query // REACH + offset
 
 
-def _agree(pairs: Sequence[tuple[Loop, Loop]], model: OdometryModel) -> Array:
+def _agree(pairs: Sequence[tuple[Loop, Loop]], model: NoiseModel) -> Array:
     """Go round each pair, in the odometry frame of the matches: both ways must lead to the second query."""
     first, second = zip(*pairs, strict=True)
     count = len(pairs)
@@ -74,8 +74,9 @@ def _agree(pairs: Sequence[tuple[Loop, Loop]], model: OdometryModel) -> Array:
     for odometry in (matches, queries):
         moved, turned = stacks.lengths(stacks.differences(odometry[count:], odometry[:count]).reshape(-1, 2, 3)).T
         floor = MIN_DRIFT * np.column_stack([moved, turned]).repeat(3, axis=1)
-        covariances += stacks.diagonals(np.maximum(step_sigmas(moved, turned, model.parameters), floor) ** 2)
+        variances = model.odometry_inflation * step_sigmas(moved, turned, model.parameters) ** 2
+        covariances += stacks.diagonals(np.maximum(variances, floor**2))
     errors = stacks.differences(indirect, reached[count:])
     errors[[not loop.metric for loop in second], :3] = 0  # Bearings from different spots cannot be compared.
     axes = model.axes
-    return stacks.chi_squared(errors[:, axes], covariances[:, axes][:, :, axes]) < CONSISTENT_CHI_SQUARED
+    return stacks.chi_squared(errors[:, axes], stacks.restricted(covariances, axes)) < CONSISTENT_CHI_SQUARED

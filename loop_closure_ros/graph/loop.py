@@ -38,7 +38,7 @@ class Loop:
     constraint: LoopConstraint
     source: Route  # The match's.
     target: Route  # The query's.
-    covariance: Array
+    claimed: Array  # Its covariance, made usable.
     arrival: int  # How many keyframes the graph had seen.
     state: State = State.HELD
     group: Group = field(default_factory=Group)
@@ -58,6 +58,10 @@ class Loop:
     @property
     def metric(self) -> bool:
         return self.constraint.kind is Kind.METRIC
+
+    @property
+    def covariance(self) -> Array:
+        return self.target.model.loop_inflation * self.claimed
 
     @property
     def in_one_frame(self) -> bool:

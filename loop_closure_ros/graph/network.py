@@ -7,18 +7,19 @@ from collections.abc import Iterable, Sequence
 from loop_closure_ros.geometry.poses import Pose, inverse
 from loop_closure_ros.graph.fit import Fit
 from loop_closure_ros.graph.loop import Loop, State
-from loop_closure_ros.graph.odometry import OdometryModel
+from loop_closure_ros.graph.noise import NoiseModel
 from loop_closure_ros.graph.route import Name, Route, odometry_of
 from loop_closure_ros.graph.solver import Effort
 from loop_closure_ros.graph.stacks import alignment
 from loop_closure_ros.graph.thinning import thinned
 
 WINDOW_TIES = 12  # The newest ends of loops on a route that a local fit covers.
+SETTLED_NOISE = 1.5  # A larger change of the learned variances calls for another fit.
 LOCAL_EFFORT = Effort(iterations=8, tolerance=3.0)
 
 
 class Network:
-    def __init__(self, model: OdometryModel) -> None:
+    def __init__(self, model: NoiseModel) -> None:
         self.model = model
         self.routes: dict[Name, Route] = {}  # Oldest first.
         self.loops: dict[Loop, None] = {}  # The accepted, as an ordered set.
@@ -62,7 +63,7 @@ class Network:
         with thinned([loop for loop in self.loops if loop.in_one_frame], watched) as loops:
             self.whole = Fit(spans, loops, watched, effort, whole=True)
         self.local.clear()
-        self.stale = False
+        self.stale = bool(loops) and self.model.learn(*self.whole.solution.residuals()) > SETTLED_NOISE
         self.revision += 1
         return self.whole
 

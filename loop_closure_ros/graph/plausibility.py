@@ -24,12 +24,11 @@ def judge(loop: Loop, fit: Fit) -> Opinion:
     """Compare a loop with a fit that watched it."""
     solution, (source, target) = fit.solution, fit.rows[loop]
     axes = solution.problem.axes
-    errors, noises = fit.links([loop], [loop.measured()]).misfit(solution.poses)
-    error, noise = errors[0, axes], noises[0][axes][:, axes]
+    (error,), (noise,) = fit.links([loop], [loop.measured()]).misfit(solution.poses, axes)
     if chi_squared(error, noise) < GATE:
         return Opinion("", decisive=False)
 
-    metres, radians = np.linalg.norm(errors.reshape(2, 3), axis=1)
+    metres, radians = np.linalg.norm(error[axes < 3]), np.linalg.norm(error[axes >= 3])
     misfit = f"it is {metres:.2f} m and {np.degrees(radians):.1f} degrees off" if loop.metric else "it is off"
     share, turn = SUPPORTED_DRIFT if loop.group.support > 1 or loop.proven else LONE_DRIFT
     way = solution.path_length(source, target)

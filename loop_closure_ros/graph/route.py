@@ -9,7 +9,7 @@ import numpy as np
 from loop_closure_ros.geometry.poses import Array, Pose, between, inverse
 from loop_closure_ros.graph import stacks
 from loop_closure_ros.graph.edges import Edge
-from loop_closure_ros.graph.odometry import BIAS_SIZE, OdometryModel
+from loop_closure_ros.graph.noise import BIAS_SIZE, NoiseModel
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 
 Name = tuple[str, int]
@@ -23,12 +23,12 @@ def odometry_of(keyframe: KeyframePose) -> Pose:
 class Route:
     """Poses past the last optimised one follow from odometry, and are worked out only when asked for."""
 
-    def __init__(self, model: OdometryModel) -> None:
+    def __init__(self, model: NoiseModel) -> None:
         self.model = model
         self.keyframes: list[KeyframePose] = []
         self.numbers: list[int] = []
         self.bias = np.zeros(BIAS_SIZE)
-        self.bias_covariance = np.eye(BIAS_SIZE)
+        self.bias_covariance = model.bias_prior(with_scale=False)
         self.root = self  # The route whose frame this one's poses are in.
         self.fixed = False
         self._poses: list[Pose] = []

@@ -49,10 +49,10 @@ class Screening:
             self.network.fit_locally(loop)
 
     def readmit(self, loops: Sequence[Loop]) -> None:
-        """Take the loops of a stored map. They have been screened before, so only the lone ones wait for a review."""
+        """Take the loops of a stored map. They have been screened before, so only the weak ones wait for a review."""
         self.held.update(dict.fromkeys(loops))
         for loop in sorted(loops, key=lambda loop: -loop.group.support):
-            if loop.group.support >= STRONG_SUPPORT and (loop.in_one_frame or _can_join(loop)):
+            if (loop.group.support >= STRONG_SUPPORT) if loop.in_one_frame else _can_join(loop):
                 self._accept([loop], decisive=False)
 
     def drop(self, loops: Sequence[Loop]) -> None:
@@ -104,11 +104,7 @@ class Screening:
         self._unheard = True
 
     def _expel(self, fit: Fit) -> None:
-        loops = [loop for loop in fit.rows if loop.state is State.ACCEPTED]
-        errors, noises = fit.links(loops, [loop.weighted() for loop in loops]).misfit(fit.solution.poses)
-        axes = self.network.model.axes
-        misfits = chi_squared(errors[:, axes], noises[:, axes][:, :, axes])
-        if strained := [loops[index] for index in np.flatnonzero(misfits > STRAIN)]:
+        if strained := [fit.loops[index] for index in np.flatnonzero(chi_squared(*fit.solution.loops()) > STRAIN)]:
             self._lift(strained)
             for loop in strained:
                 loop.doubt = STRAINED

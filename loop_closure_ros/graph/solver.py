@@ -13,9 +13,11 @@ from scipy.sparse.csgraph import dijkstra
 
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.graph.edges import Links
-from loop_closure_ros.graph.odometry import BIAS_SIZE, Steps
+from loop_closure_ros.graph.noise import BIAS_SIZE, Steps
 from loop_closure_ros.graph.stacks import (
     carried,
+    chi_squared,
+    restricted,
     differences,
     lengths,
     levers,
@@ -28,6 +30,8 @@ NODE_SPACING = 50  # Most keyframes from one node to the next.
 HUBER_CHI_SQUARED = 16.0  # An edge that misfits by more pulls no harder.
 MAX_TURN = 0.7  # Radians in one iteration; the linearisation fails beyond.
 FIXED_WEIGHT = 1e7
+MAX_MISFIT = 60.0  # Chi-squared. One slip of a wheel says little about the rest of the odometry.
+REDUNDANCY_SAMPLE = 16  # Loops.
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Solution:
     def relative_covariance(self, source: int, target: int) -> Array:
         """Of the node at row `target`, seen from that at `source`, in the free axes."""
         axes = self.problem.axes
-        lever = levers(self.poses[target, :3, 3] - self.poses[source, :3, 3])[axes][:, axes]
+        lever = restricted(levers(self.poses[target, :3, 3] - self.poses[source, :3, 3]), axes)
         joint = self._joint(self._keys[source], self._keys[target])
         return carried(np.hstack([-lever, np.eye(len(axes))]), joint)
 
@@ -88,6 +92,22 @@ class Solution:
 
     def bias_covariance(self, chain: int) -> Array:
         return self._tree.marginalCovariance(len(self.nodes) + chain)
+
+    def residuals(self) -> tuple[Array, Array]:
+        """For odometry and for loops: the chi-squared of the fit, and what it would be with honest covariances."""
+        loops = self.problem.loops
+        misfits = np.array(
+            [np.minimum(chi_squared(*each), MAX_MISFIT).sum() for each in (self._segments, self.loops())]
+        )
+        sample = np.unique(np.linspace(0, len(loops.sources) - 1, REDUNDANCY_SAMPLE).astype(int))
+        fitted = np.array([self.relative_covariance(loops.sources[each], loops.targets[each]) for each in sample])
+        size = len(self.problem.axes)
+        absorbed = np.einsum("nii->n", np.linalg.solve(self.loops()[1][sample], fitted)).mean()
+        return misfits, len(loops.sources) * np.array([absorbed, size - absorbed]).clip(0)
+
+    def loops(self) -> tuple[Array, Array]:
+        """The loops' errors and covariances."""
+        return self.problem.loops.misfit(self.poses, self.problem.axes)
 
     def path_length(self, source: int, target: int) -> float:
         """Metres of odometry on the shortest way between two nodes. Fixed nodes count as one."""
@@ -111,14 +131,11 @@ class Solution:
         problem, axes, poses = self.problem, self.problem.axes, self.poses
         steps, positions, chained = problem.steps, poses[:, :3, 3], len(problem.steps.motions)
 
-        def restricted(matrices: Array) -> Array:
-            return matrices if len(axes) == 6 else matrices[:, axes][:, :, axes]
-
         # Each step's error, noise and bias, carried to the end of its segment and summed there.
         predicted = poses[np.arange(chained) - 1] @ steps.motions
         predicted[problem.chains] = poses[problem.chains]
         turned = to_map_axes(predicted)[:, axes]
-        to_ends = restricted(levers(positions[self._ends[self._segment_of]] - positions[:chained]))
+        to_ends = restricted(levers(positions[self._ends[self._segment_of]] - positions[:chained]), axes)
         step_biases = to_ends @ turned @ steps.sensitivities
         step_errors = times(to_ends, differences(poses[:chained], predicted)[:, axes])
         step_errors -= times(step_biases, self.biases[self._chain_of])
@@ -126,11 +143,12 @@ class Solution:
         errors, noises, biases = (
             np.add.reduceat(each, self._firsts) for each in (step_errors, step_noises, step_biases)
         )
-        across = restricted(levers(positions[self._ends] - positions[np.roll(self._ends, 1)]))
+        across = restricted(levers(positions[self._ends] - positions[np.roll(self._ends, 1)]), axes)
 
         graph, size, real = gtsam.GaussianFactorGraph(), len(axes), self._real
         unit, bias_keys = gtsam.noiseModel.Unit.Create(size), len(self.nodes) + self._chain_of[self._ends]
-        roots = _whitening(errors[real], noises[real])
+        self._segments = errors[real], noises[real]
+        roots = _whitening(*self._segments)
         blocks = -roots @ across[real], roots, -roots @ biases[real], -times(roots, errors[real])
         for key, bias_key, A, B, C, b in zip(real.tolist(), bias_keys[real].tolist(), *blocks, strict=True):
             graph.add(key - 1, A, key, B, bias_key, C, b, unit)
@@ -163,11 +181,11 @@ class Solution:
 
     def _add_loops(self, graph: gtsam.GaussianFactorGraph, unit: gtsam.noiseModel.Unit) -> None:
         loops, axes, positions = self.problem.loops, self.problem.axes, self.poses[:, :3, 3]
-        errors, noises = loops.misfit(self.poses)
-        roots = _whitening(errors[:, axes], noises[:, axes][:, :, axes])
-        across = levers(positions[loops.targets] - positions[loops.sources])[:, axes][:, :, axes]
+        errors, noises = self.loops()
+        roots = _whitening(errors, noises)
+        across = restricted(levers(positions[loops.targets] - positions[loops.sources]), axes)
         keys = self._keys[loops.sources].tolist(), self._keys[loops.targets].tolist()
-        for source, target, A, B, b in zip(*keys, -roots @ across, roots, -times(roots, errors[:, axes]), strict=True):
+        for source, target, A, B, b in zip(*keys, -roots @ across, roots, -times(roots, errors), strict=True):
             graph.add(source, A, target, B, b, unit)
 
     def _add_priors(self, graph: gtsam.GaussianFactorGraph, unit: gtsam.noiseModel.Unit) -> None:
@@ -176,9 +194,10 @@ class Solution:
         weight, empty = FIXED_WEIGHT * np.eye(size), np.zeros((size, BIAS_SIZE))
         for key in self._keys[problem.fixed].tolist():
             graph.add(key, weight, first_bias, empty, np.zeros(size), unit)
-        means, roots = problem.bias_priors[0], np.linalg.inv(np.linalg.cholesky(problem.bias_priors[1]))
+        errors = self.biases - problem.bias_priors[0]
+        roots = _whitening(errors, problem.bias_priors[1])
         bias_unit = gtsam.noiseModel.Unit.Create(BIAS_SIZE)
-        for chain, (A, b) in enumerate(zip(roots, times(roots, means - self.biases), strict=True)):
+        for chain, (A, b) in enumerate(zip(roots, -times(roots, errors), strict=True)):
             graph.add(first_bias + chain, A, self._keys[problem.chains[chain]], empty.T, b, bias_unit)
 
 

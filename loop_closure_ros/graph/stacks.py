@@ -34,6 +34,10 @@ def carried(jacobians: Array, covariances: Array) -> Array:
     return jacobians @ covariances @ transposed(jacobians)
 
 
+def restricted(matrices: Array, axes: Array) -> Array:
+    return matrices if len(axes) == 6 else matrices[..., axes[:, None], axes]
+
+
 def chi_squared(errors: Array, covariances: Array) -> Array:
     return np.einsum("...i,...i->...", errors, np.linalg.solve(covariances, errors[..., None])[..., 0])
 

@@ -12,7 +12,7 @@ from loop_closure_ros.graph.edges import Edge
 from loop_closure_ros.graph.groups import Groups
 from loop_closure_ros.graph.loop import Loop, State, usable_covariance
 from loop_closure_ros.graph.network import Network
-from loop_closure_ros.graph.odometry import OdometryModel
+from loop_closure_ros.graph.noise import NoiseModel
 from loop_closure_ros.graph.route import Name, Route
 from loop_closure_ros.graph.screening import Screening
 from loop_closure_ros.graph.solver import Effort
@@ -41,7 +41,7 @@ class PoseGraphStage:
         self.counts: Counter[str] = Counter()
         self._read_only = config.map.read_only
         self._forgets = config.map.read_only and not keep_history
-        self._network = Network(OdometryModel(config.odometry, FREE_AXES[config.graph.dof]))
+        self._network = Network(NoiseModel(config.odometry, FREE_AXES[config.graph.dof]))
         self._groups = Groups()
         self._screening = Screening(self._network)
         self._uncertainty = Uncertainty(self._network)
@@ -70,19 +70,19 @@ class PoseGraphStage:
             self.add_keyframe(keyframe)
         for constraint in constraints:
             self.add_loop(constraint)
-        routes, loops = self._network.routes.values(), self._take_new()
-        for route in routes:
-            route.start_from(corrected or {})
+        network, loops, corrected = self._network, self._take_new(), corrected or {}
         self._screening.readmit(loops)
-        if loops:
-            self._screening.review(ROUTINE_EFFORT)
-        self.counts.clear()
-        for loop in self._screening.held:
-            loop.arrival = 0
+        complete = all(keyframe.id in corrected for keyframe in self.keyframes())
+        for route in network.routes.values():
+            route.start_from(corrected)
+        if loops and not (complete and self._read_only):
+            self._review(ROUTINE_EFFORT)
         if self._read_only:
-            self._screening = Screening(self._network)
-            self._network.fix()
-            self._movable = 0
+            network.fix()
+            self._screening, self._movable = Screening(network), 0
+        self.counts.clear()
+        for loop in loops:
+            loop.arrival = 0
 
     def add_keyframe(self, keyframe: KeyframePose) -> None:
         """Keyframes may come in any order, and more than once. Those without odometry have no place in the graph."""
@@ -144,13 +144,17 @@ class PoseGraphStage:
             self._forget()
         return retractions
 
-    def finish(self) -> list[Retraction]:
-        """Converge fully, and give up the loops that are still in doubt."""
+    def converge(self) -> list[Retraction]:
+        """As `optimise`, but to the optimum of the whole graph whatever that costs."""
         retractions = self.optimise()
         if self._movable and (self._network.loops or self._screening.held):
             self._screening.urgent = True
             self._review(FULL_EFFORT)
-        return retractions + self._retract([loop for loop in self._screening.held if loop.doubt])
+        return retractions
+
+    def finish(self) -> list[Retraction]:
+        """The input has ended: converge, and give up the loops that are still in doubt."""
+        return self.converge() + self._retract([loop for loop in self._screening.held if loop.doubt])
 
     def correction(self, route: Name) -> Pose:
         """T_map_odom at the route's newest keyframe."""

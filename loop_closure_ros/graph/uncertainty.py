@@ -8,7 +8,7 @@ from loop_closure_ros.geometry.drift import MIN_SIGMA_METRES
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.graph.fit import Fit
 from loop_closure_ros.graph.network import Network
-from loop_closure_ros.graph.odometry import BIAS_SIZE
+from loop_closure_ros.graph.noise import BIAS_SIZE
 from loop_closure_ros.graph.route import Route
 from loop_closure_ros.graph.stacks import carried, levers, to_map_axes, transposed
 

@@ -1,4 +1,4 @@
-"""Odometry between consecutive keyframes: its noise, and the steady errors that a route's loops reveal."""
+"""How measurements err: the noise and steady biases of odometry, and how much worse than claimed it all proves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -13,11 +13,12 @@ from loop_closure_ros.records.inputs import NANOSECONDS
 from loop_closure_ros.records.keyframes import KeyframePose
 
 # A route's bias, in units of its prior deviation: a turn per metre (3) as from unequal wheels, a turn per second (3)
-# as from a gyroscope, and a share of each turn (1) as from a wrong track width.
+# as from a gyroscope, a share of each turn (1) as from a wrong track width, and a share of each distance (1).
 BIAS_SIZE = 8
 GYRO_BIAS = 0.001  # Radians per second.
 MAX_STEP_SECONDS = 2.0  # A longer step holds a rest, during which odometry stands still.
-SCALE = 0.0
+CLAIM_WEIGHT = 12.0  # A claimed variance counts as much as so many residuals.
+MAX_INFLATIONS = (1e4, 1e2)  # Of the variances of odometry and of loops.
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,25 @@ class Steps:
 
 
 @dataclass
-class OdometryModel:
+class NoiseModel:
     parameters: OdometryParameters
     axes: Array  # Those that loops may correct.
+    odometry_inflation: float = 1.0  # Factors on the claimed variances.
+    loop_inflation: float = 1.0
+
+    def learn(self, misfits: Array, redundancies: Array) -> float:
+        """Widen the variances of odometry and of loops until they explain a fit's chi-squared.
+
+        Gives the larger change as a factor. They never fall below the claim: errors that loops share leave no residual.
+        """
+        before = np.array([self.odometry_inflation, self.loop_inflation])
+        after = np.clip((before * misfits + CLAIM_WEIGHT) / (redundancies + CLAIM_WEIGHT), 1, MAX_INFLATIONS)
+        self.odometry_inflation, self.loop_inflation = after
+        return float(np.exp(np.abs(np.log(after / before)).max()))
+
+    def bias_prior(self, *, with_scale: bool) -> Array:
+        """A covariance. Only a fixed map reveals the scale: loops alone would fit best if the whole route shrank."""
+        return self.odometry_inflation * np.diag([*np.ones(BIAS_SIZE - 1), 1 if with_scale else 1e-8])
 
     def steps(self, keyframes: Sequence[KeyframePose]) -> Steps:
         poses = np.array([keyframe.T_odom_body for keyframe in keyframes])
@@ -56,7 +73,7 @@ class OdometryModel:
         sensitivities[:, 3:, :3] = np.multiply.outer(self.parameters.heading_drift * moved, np.eye(3))
         sensitivities[:, 3:, 3:6] = np.multiply.outer(GYRO_BIAS * seconds, np.eye(3))
         sensitivities[:, 3:, 6] = self.parameters.rotation_drift * turns
-        sensitivities[:, :3, 7] = SCALE * stacks.times(stacks.transposed(motions[:, :3, :3]), motions[:, :3, 3])
+        sensitivities[:, :3, 7] = -self.parameters.translation_drift * stacks.inverses(motions)[:, :3, 3]
         if len(self.axes) < 6:
             free = stacks.to_map_axes(poses)[:, self.axes]
             sensitivities = stacks.transposed(free) @ free @ sensitivities
@@ -65,7 +82,9 @@ class OdometryModel:
         unseen_metres, unseen_radians = _unseen(moved, hidden), _unseen(turned, hidden)
         sigmas = step_sigmas(moved + unseen_metres, turned + unseen_radians, self.parameters)
         sigmas[:, :3] += sigmas[:, 3:] * unseen_metres[:, None] / 2  # Heading errors on the way move the far end.
-        return Steps(motions, stacks.diagonals(sigmas**2), sensitivities, moved + unseen_metres)
+        return Steps(
+            motions, stacks.diagonals(self.odometry_inflation * sigmas**2), sensitivities, moved + unseen_metres
+        )
 
 
 def _unseen(amounts: Array, hidden: Array) -> Array:
