@@ -1,6 +1,7 @@
 """Calibration files: their syntax, which is YAML, XML or ROS's INI. `calibration_formats` knows what the keys mean."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import yaml
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.recordings.calibration_formats import Document, chain_from, interpret, kitti_camera
 from loop_closure_ros.recordings.rig import Calibration, Size
-from loop_closure_ros.recordings.tables import RECORD, read_text
+from loop_closure_ros.recordings.tables import NUMBER, read_text
 
 MAX_CALIBRATION_BYTES = 1 << 20
 INI_KEYS = {"camera matrix": "K", "distortion": "D", "rectification": "R", "projection": "P"}
@@ -34,7 +35,7 @@ def read_kitti_calibration(path: Path, image_size: Size | None, number: int) -> 
 
 
 def _read(path: Path, meaning: Callable[[Document], Calibration]) -> Calibration:
-    text = read_text(path, MAX_CALIBRATION_BYTES)
+    text = unicodedata.normalize("NFKC", read_text(path, MAX_CALIBRATION_BYTES))  # Pasted text has odd spaces.
     try:
         first, *others = map(meaning, _documents(text))
     except InputError as error:
@@ -44,10 +45,13 @@ def _read(path: Path, meaning: Callable[[Document], Calibration]) -> Calibration
 
 def _documents(text: str) -> list[Document]:
     """One for each camera of an INI file; otherwise one."""
-    if sections := re.split(r"(?mi)^\s*\[image\]\s*$", text)[1:]:
+    if sections := re.split(r"(?mi)^[ \t]*\[image\]", text)[1:]:
         return [_ini(section) for section in sections]
     try:
         document = _xml(ElementTree.fromstring(text.strip())) if text.lstrip().startswith("<") else _yaml(text)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise InputError(f"line {line} is not valid YAML: {error.problem}") from error
     except (yaml.YAMLError, ElementTree.ParseError, RecursionError) as error:
         raise InputError(f"cannot be parsed: {' '.join(str(error).split())}") from error
     if not isinstance(document, dict):
@@ -57,8 +61,8 @@ def _documents(text: str) -> list[Document]:
 
 def _yaml(text: str) -> Any:
     """OpenCV's dialect has its own directive and tags, and needs no space after a colon."""
-    text = re.sub(r"(?m)^\s*%YAML.*", "", text).expandtabs(2)
-    text = re.sub(r"(?m)^(\s*[\w.]+):(?=\S)", r"\1: ", text)
+    text = re.sub(r"(?m)^ *%YAML.*", "", text).expandtabs(2)
+    text = re.sub(r"(?m)^( *[\w.]+):(?=\S)", r"\1: ", text)
     return next(filter(None, yaml.load_all(text, yaml.BaseLoader)), None)  # Builds only strings, lists and dicts.
 
 
@@ -71,7 +75,7 @@ def _ini(section: str) -> Document:
     document: Document = {}
     key = ""
     for line in filter(None, (re.sub(r"[#;].*", "", line).strip() for line in section.splitlines())):
-        if RECORD.match(line):
+        if NUMBER.match(line):
             document.setdefault(key, []).append(line)
         else:
             key = INI_KEYS.get(line.lower(), line.lower())

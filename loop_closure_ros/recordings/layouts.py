@@ -8,12 +8,11 @@ from pathlib import Path
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.recordings.calibration import read_calibration, read_kitti_calibration
 from loop_closure_ros.recordings.frames import Source, size_of
-from loop_closure_ros.recordings.pixels import read_grey
+from loop_closure_ros.recordings.pixels import IMAGE_SUFFIXES, read_grey
 from loop_closure_ros.recordings.rig import Calibration, Size
 from loop_closure_ros.recordings.tables import MAX_STAMP, read_table, stamp_unit
 from loop_closure_ros.records.inputs import NANOSECONDS
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
 TUM_DEPTH_SCALE = 5000.0
 YEAR_2001 = 10**9 * NANOSECONDS  # A smaller number in a file's name counts frames.
 SIZE_ATTEMPTS = 5
@@ -89,18 +88,19 @@ def _kitti(folder: Path, number: int) -> Layout:
 
 
 def _listed(path: Path, folder: Path, unit: int | None = None) -> Images:
-    """A list of `stamp file` rows."""
+    """A list of `stamp file` rows, or `file stamp` rows."""
     table = read_table(path)
-    files = []
+    files, stamp_column = [], 0
     for line, cells in table.rows.items():
         last = next((i for i, cell in enumerate(cells) if cell.lower().endswith(IMAGE_SUFFIXES)), None)
-        if not last:
+        if last is None:
             raise table.fault(line, f"expected a time stamp and an image file, not '{' '.join(cells)[:120]}'")
-        name = " ".join(cells[1 : last + 1]) if table.delimiter == " " else cells[last]
+        stamp_column = int(last == 0)
+        name = " ".join(cells[1 : last + 1]) if table.delimiter == " " and last else cells[last]
         files.append(folder / name.replace("\\", "/"))
     if not any(file.is_file() for file in files):
         raise InputError(f"none of the images that {path} lists is there; the first would be {files[0]}")
-    return Images(files, table.stamps(unit=unit))
+    return Images(files, table.stamps(stamp_column, unit))
 
 
 def _plain(folder: Path, times: Path) -> Images:

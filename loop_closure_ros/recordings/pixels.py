@@ -11,6 +11,7 @@ from PIL import Image
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
 
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
 MAX_IMAGE_SIDE = 16384
 MAX_IMAGE_PIXELS = 64_000_000  # 8K video has 33 million.
 MAX_MESSAGE_BYTES = 256 << 20

@@ -1,4 +1,4 @@
-"""RVL, the run-length code that compressedDepth offers beside PNG (Wilson, "Fast Lossless Depth Image Compression")."""
+"""RVL, the run-length code that compressedDepth offers beside PNG."""
 
 import struct
 

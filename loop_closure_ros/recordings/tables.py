@@ -7,12 +7,13 @@ from decimal import Decimal
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.recordings.pixels import IMAGE_SUFFIXES
 from loop_closure_ros.records.inputs import NANOSECONDS
 
 MAX_TABLE_BYTES = 1 << 30
 MAX_STAMP = 2**31 * NANOSECONDS  # The last that a ROS message can hold.
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
-RECORD = re.compile(rf"[\s,;\"']*{NUMBER.pattern}[\"']?([\s,;|]|$)")
+PADDING = ",;\"' \t"
 COMMENT = re.compile(r"(^|\s)(#|//|%).*")
 
 
@@ -57,35 +58,45 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def read_table(path: Path) -> Table:
-    """Read the records, which start with a number. Titles, headers, comments and empty rows are passed over."""
+    """Titles, headers, comments and empty rows are passed over. Any other line after the first record is a record."""
     heading = ""
     records: dict[int, str] = {}
     for number, line in enumerate(read_text(path, MAX_TABLE_BYTES).splitlines(), start=1):
         text = COMMENT.sub("", line).strip()
-        if RECORD.match(text) or (records and text.strip(",;\"' \t") and text != heading):
+        if text.strip(PADDING) and (text != heading if records else _is_record(text)):
             records[number] = text
-        elif not records and line.strip(",;\"' \t"):
+        elif not records and line.strip(PADDING):
             heading = line.strip()
     if not records:
-        raise InputError(f"{path} holds no line that starts with a number")
+        raise InputError(f"{path} holds no row of numbers")
     delimiter = _delimiter(next(iter(records.values())))
+    heading = re.sub(r"\s+(?=[\[(])", "", heading.lstrip("#%/ ").lower())  # A unit stays with its name.
     try:
-        rows = {number: _split(text, delimiter) for number, text in records.items()}
-        return Table(path, _split(heading.lstrip("#%/ ").lower(), delimiter), rows, delimiter)
+        header, *rows = (_split(text, delimiter) for text in (heading, *records.values()))
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}") from error
+    if all(cells[:1] == [""] for cells in rows):
+        header, *rows = (cells[1:] for cells in (header, *rows))
+    return Table(path, header, dict(zip(records, rows, strict=True)), delimiter)
+
+
+def _is_record(text: str) -> bool:
+    """Mostly numbers and image files, so that a first record with one bad cell does not pass for a title."""
+    cells = re.findall(r"[^\s,;|\"']+", text)
+    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+    return 2 * numbers > len(cells) or any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells)
 
 
 def _delimiter(record: str) -> str:
-    """Whatever follows the first cell. A comma within that cell is a decimal comma."""
+    """Commas part the cells, unless they only stand inside numbers that something else parts."""
     if mark := next((mark for mark in ";|" if mark in record), None):
         return mark
-    first, *rest = record.split()
-    decimal_comma = rest and NUMBER.fullmatch(first.strip("\"'")) and not rest[0].startswith(",")
-    return "," if "," in record and not decimal_comma else " "
+    cells = record.split()
+    spaced = len(cells) > 1 and all(NUMBER.fullmatch(cell) and cell.strip(",") == cell for cell in cells if "," in cell)
+    return "," if "," in record and not spaced else " "
 
 
 def _split(text: str, delimiter: str) -> list[str]:
-    text = " ".join(text.split()) if delimiter == " " else text
-    cells = next(csv.reader([text.strip(f"{delimiter} \t")], delimiter=delimiter, skipinitialspace=True), [])
+    text = " ".join(text.split()) if delimiter == " " else text.rstrip(f"{delimiter} \t")
+    cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
     return [cell.strip().strip("'") for cell in cells]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import QUATERNION_NORM_TOLERANCE, Array, Pose, from_row, to_row
 from loop_closure_ros.recordings.matrices import rigid
-from loop_closure_ros.recordings.tables import NUMBER, Table, read_table
+from loop_closure_ros.recordings.tables import NUMBER, Table, read_table, stamp_unit
 from loop_closure_ros.records.inputs import NANOSECONDS
 
 # Where the stamp and `tx ty tz qx qy qz qw` are.
@@ -33,14 +34,14 @@ class Trajectory(NamedTuple):
 
 def read_trajectory(path: Path | str) -> Trajectory:
     table = read_table(Path(path))
-    named = _named_columns(table.header)
     first = next(iter(table.rows.values()))
+    header = table.header[-len(first) :]  # Without any words before the names.
+    named = _named_columns(header)
     if len(first) == KITTI_COLUMNS and not named:
         return Trajectory(None, _matrix_poses(table))
-    euroc = table.delimiter != " " and first[0].isdecimal() and len(first[0]) > len(str(2**31))
-    stamp_column, *pose_columns = named or (EUROC_COLUMNS if euroc else TUM_COLUMNS)
+    stamp_column, *pose_columns = named or _usual_columns(table, len(first))
     poses = _quaternion_poses(table, _numbers(table, pose_columns))
-    unit = re.search(r"[\[(_](ns|us|ms)\b", table.header[stamp_column]) if named else None
+    unit = re.search(r"[\[(_](ns|us|ms)\b", header[stamp_column]) if named else None
     stamps = table.stamps(stamp_column, UNITS[unit[1]] if unit else None)
     order = np.argsort(stamps, kind="stable")
     return Trajectory([stamps[row] for row in order], poses[order])
@@ -61,9 +62,18 @@ def seconds_text(stamp: int) -> str:
 
 def _named_columns(header: list[str]) -> list[int] | None:
     names = [re.sub(r"\s*[\[(].*", "", cell) for cell in header]
-    names = [name for name in names if name]  # A unit stands in a cell of its own where spaces part the columns.
     found = [next((i for i, name in enumerate(names) if re.fullmatch(wanted, name)), -1) for wanted in COLUMN_NAMES]
     return None if -1 in found else found
+
+
+def _usual_columns(table: Table, width: int) -> list[int]:
+    """EuRoC's files have stamps in nanoseconds and more columns than a pose needs; they put qw first."""
+    line, (stamp, *_) = next(iter(table.rows.items()))
+    if not NUMBER.fullmatch(stamp) or stamp_unit(Decimal(stamp.replace(",", "."))) != 1:
+        return TUM_COLUMNS
+    if width == len(TUM_COLUMNS) and table.delimiter != " ":
+        raise table.fault(line, "qw may be first or last; add a header such as 'timestamp,tx,ty,tz,qx,qy,qz,qw'")
+    return EUROC_COLUMNS if width > len(TUM_COLUMNS) else TUM_COLUMNS
 
 
 def _numbers(table: Table, columns: list[int]) -> Array:
