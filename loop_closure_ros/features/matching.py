@@ -21,7 +21,7 @@ class Matches(NamedTuple):
     runner_up: Array  # Unlikeness of the second best.
 
     def select(self, chosen: Array | slice) -> "Matches":
-        return Matches(*(part[chosen] for part in self))
+        return Matches(self.a[chosen], self.b[chosen], self.quality[chosen], self.runner_up[chosen])
 
 
 def match(a: Array, b: Array) -> Matches:

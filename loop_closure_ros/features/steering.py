@@ -27,9 +27,9 @@ _ASLANT = [
 _THROUGH = [(-2 + 1j, 5 + 2j)]
 TESTS = np.array(_RADIAL + _ACROSS + _ASLANT + _THROUGH) * np.exp(2j * np.pi * np.arange(TURNS) / TURNS)[:, None, None]
 
-ROLL_FEATURES = 500
+ROLL_FEATURES = 450
 MIN_ROLL_QUALITY = 0.15
-MIN_ROLL_VOTES = 8
+MIN_ROLL_VOTES = 6
 
 
 def _byte_directions() -> Array:

@@ -3,6 +3,7 @@
 Six-vectors and covariances are in ROS order, `x y z rx ry rz`, and perturb a pose on its right: `T @ exp(xi)`.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ Array = NDArray[Any]
 Pose = NDArray[np.float64]
 
 IDENTITY = np.eye(4)
+SMALL_ANGLE = 1e-4  # OpenCV rounds the smallest rotations to none.
 QUATERNION_NORM_TOLERANCE = 0.1  # Admits hand-typed values such as 0.7 0 0 0.7.
 
 
@@ -53,12 +55,12 @@ def between(T_world_a: Pose, T_world_b: Pose) -> Pose:
 
 def distance(pose: Pose) -> float:
     """Length of the translation."""
-    return float(np.linalg.norm(pose[:3, 3]))
+    return math.hypot(pose[0, 3], pose[1, 3], pose[2, 3])
 
 
 def angle(pose: Pose) -> float:
     """Size of the rotation, in radians."""
-    return float(np.arccos(min(1.0, max(-1.0, (pose[0, 0] + pose[1, 1] + pose[2, 2] - 1) / 2))))
+    return math.acos(min(1.0, max(-1.0, (pose[0, 0] + pose[1, 1] + pose[2, 2] - 1) / 2)))
 
 
 def exp(xi: Array) -> Pose:
@@ -68,7 +70,9 @@ def exp(xi: Array) -> Pose:
 
 def log(pose: Pose) -> Array:
     """The inverse of `exp`."""
-    return np.concatenate([pose[:3, 3], Rotation.from_matrix(pose[:3, :3]).as_rotvec()])
+    axis = np.array([pose[2, 1] - pose[1, 2], pose[0, 2] - pose[2, 0], pose[1, 0] - pose[0, 1]]) / 2
+    turn = axis if angle(pose) < SMALL_ANGLE else cv2.Rodrigues(pose[:3, :3])[0][:, 0]
+    return np.concatenate([pose[:3, 3], turn])
 
 
 def skew(vector: Array) -> Array:

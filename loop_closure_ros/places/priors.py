@@ -10,6 +10,8 @@ from loop_closure_ros.geometry.poses import Pose, between, inverse
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 from loop_closure_ros.records.loops import Kind, LoopConstraint, Prior
 
+Route = tuple[str, int]
+
 LATEST_LOOPS = 30
 UNSTORED_KEYFRAMES = 16
 UNKNOWN_MOTION = 1e6  # Across keyframes that the map has dropped, which may be whole laps.
@@ -34,10 +36,8 @@ class Bridge(NamedTuple):
 class Priors:
     def __init__(self) -> None:
         self._stored: dict[KeyframeId, Mileage] = {}
-        self._latest: defaultdict[tuple[str, int], deque[Mileage]] = defaultdict(
-            lambda: deque(maxlen=UNSTORED_KEYFRAMES)
-        )
-        self._bridges: defaultdict[tuple[str, int], deque[Bridge]] = defaultdict(lambda: deque(maxlen=LATEST_LOOPS))
+        self._latest: defaultdict[Route, deque[Mileage]] = defaultdict(lambda: deque(maxlen=UNSTORED_KEYFRAMES))
+        self._bridges: defaultdict[tuple[Route, Route], deque[Bridge]] = defaultdict(lambda: deque(maxlen=LATEST_LOOPS))
 
     def add(self, pose: KeyframePose) -> None:
         if mileage := self.advance(pose):
@@ -62,7 +62,9 @@ class Priors:
     def add_loop(self, loop: LoopConstraint) -> None:
         match, query = self._find(loop.match.id), self._find(loop.query.id)
         if loop.kind is Kind.METRIC and match and query:
-            self._bridges[loop.query.id.route].append(Bridge(loop.id, match, query, loop.T_match_query))
+            self._bridges[loop.query.id.route, loop.match.id.route].append(
+                Bridge(loop.id, match, query, loop.T_match_query)
+            )
 
     def retract(self, constraint_id: str) -> None:
         for bridges in self._bridges.values():
@@ -75,7 +77,7 @@ class Priors:
         match, query = self._find(match_id), self._find(query_id)
         if match is None or query is None:
             return None
-        ways = [bridge for bridge in self._bridges[query_id.route] if bridge.match.pose.id.route == match_id.route]
+        ways = list(self._bridges.get((query_id.route, match_id.route), ()))
         if match_id.route == query_id.route:
             ways.append(Bridge("", match, match, np.eye(4)))
         if not ways:
@@ -91,5 +93,7 @@ class Priors:
         return Prior(before @ way.T_match_query @ after, travelled(way), turned)
 
     def _find(self, keyframe: KeyframeId) -> Mileage | None:
-        recent = (mileage for mileage in self._latest[keyframe.route] if mileage.pose.id == keyframe)
-        return self._stored.get(keyframe) or next(recent, None)
+        if keyframe in self._stored:
+            return self._stored[keyframe]
+        recent = (mileage for mileage in reversed(self._latest[keyframe.route]) if mileage.pose.id == keyframe)
+        return next(recent, None)

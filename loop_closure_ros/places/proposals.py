@@ -15,6 +15,8 @@ from loop_closure_ros.records.loops import Candidate, LoopCandidates, LoopConstr
 
 RECENT_VERDICTS = 5
 SAME_PLACE = 3  # Keyframes each way.
+RUNNER_UP_SHARE = 0.4  # Of the best similarity; less is not worth verifying.
+LIKELY_ENOUGH = 0.1
 FOLLOWING_SPREAD = 2.0  # Keyframes.
 MATCH_NEIGHBOURS = 2
 QUERY_NEIGHBOURS = 1
@@ -37,6 +39,7 @@ class Proposer:
         self._view_of = view_of
         self._routes: defaultdict[tuple[str, int], list[int]] = defaultdict(list)  # The slots of each session.
         self._ranks: dict[KeyframeId, int] = {}  # Positions in those lists.
+        self._neighbours: dict[int, list[KeyframePose]] = {}
         self._trails: defaultdict[str, Trail] = defaultdict(Trail)
         self._priors = Priors()
 
@@ -97,25 +100,30 @@ class Proposer:
         }
 
     def _choose(self, similarity: Array, expected: dict[int, float]) -> list[int]:
-        """The most similar places, and the likeliest continuation of the last match."""
-        if not similarity.any():
-            return []
-        slots, left = [], similarity.copy()
-        if expected:
-            best, floor = int(left.argmax()), np.mean(similarity[list(expected)]) + 1e-12
-            slots.append(best if best in expected else max(expected, key=lambda s: expected[s] * (left[s] + floor)))
-        while len(slots) < self.config.search.candidates:
-            if slots:
-                left[self._around(self.poses[slots[-1]].id, SAME_PLACE)] = 0
-            if left[best := int(left.argmax())] <= 0:
+        """The likeliest continuations of the last match, and the most similar other places."""
+        peaks, left, count = [], similarity.copy(), self.config.search.candidates
+        while len(peaks) < count and left.size:
+            best = int(left.argmax())
+            if left[best] <= (RUNNER_UP_SHARE * similarity[peaks[0]] if peaks else 0):
                 break
-            slots.append(best)
-        return slots
+            peaks.append(best)
+            left[self._around(self.poses[best].id, SAME_PLACE)] = 0
+        if not expected:
+            return peaks
+        floor = np.mean(similarity[list(expected)]) + 1e-12
+        ahead = sorted(expected, key=lambda slot: -expected[slot] * (similarity[slot] + floor))
+        elsewhere = [slot for slot in peaks if slot not in expected]
+        first = peaks[0] if peaks and expected.get(peaks[0], 0) > LIKELY_ENOUGH else ahead[0]
+        return list(dict.fromkeys([first, *peaks[:1], *elsewhere[:1], *ahead]))[:count]
 
     def _candidate(self, slot: int, query: KeyframePose, similarity: float) -> Candidate:
         pose = self.poses[slot]
-        others = (self.poses[other] for other in self._around(pose.id, REACH))
-        neighbours = tuple(self._view_of(other.id) for other in best_neighbours(pose, others, MATCH_NEIGHBOURS))
+        if (others := self._neighbours.get(slot)) is None:
+            around = self._around(pose.id, REACH)
+            others = best_neighbours(pose, (self.poses[other] for other in around), MATCH_NEIGHBOURS)
+            if len(around) > 2 * REACH:
+                self._neighbours[slot] = others
+        neighbours = tuple(self._view_of(other.id) for other in others)
         return Candidate(self._view_of(pose.id), neighbours, similarity, self._priors.prior(pose.id, query.id))
 
     def _around(self, keyframe: KeyframeId, reach: int) -> list[int]:

@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from loop_closure_ros.compiled import compiled
-from loop_closure_ros.geometry.poses import Array, Pose, adjoint, exp, inverse, log
+from loop_closure_ros.geometry.poses import Array, Pose, exp, inverse
 from loop_closure_ros.geometry.triangulation import cross, dot
 
 ROBUST_SIGMAS = 2.5  # Cauchy's scale.
 OUTLIER_SIGMAS = 4.0
 INLIER_SIGMAS = 3.0
-ITERATIONS = 6
+ITERATIONS = 5
 MIN_VARIANCE_FACTOR = 1.0
 
 
@@ -56,9 +56,10 @@ def adjust(T_view_anchor: Array, points: Array, sightings: Sightings, links: Seq
     for left in reversed(range(ITERATIONS)):
         scale, cut = ROBUST_SIGMAS * 1.5 ** max(0, left - 2), OUTLIER_SIGMAS if left == 0 else np.inf
         hessian, gradient, pull, shift = _reduce(poses, points, *sightings, scale, cut, errors)
-        _add_links(poses, links, hessian, gradient)
-        covariance = np.linalg.inv(hessian[6:, 6:] + 1e-6 * np.eye(len(hessian) - 6))
-        _move(poses, points, np.concatenate([np.zeros(6), covariance @ gradient[6:]]), pull, shift)
+        for link in links:
+            _add_link(poses, *link, hessian, gradient)
+        covariance = np.linalg.inv(hessian[6:, 6:])
+        _move(poses, points, covariance @ gradient[6:], pull, shift)
     # A point takes up three of its residuals; what is left shows whether the features are as precise as they claim.
     freedom = 2 * np.isfinite(errors).sum(axis=1) - 3
     typical = freedom * (1 - 2 / (9 * freedom)) ** 3  # The median of chi-squared.
@@ -81,7 +82,7 @@ def _reduce(
 ) -> tuple[Array, Array, Array, Array]:
     """The normal equations in the poses alone. A point's step is `shift - pull @ (the poses' step)`."""
     size = 6 * len(poses)
-    hessian, gradient = np.zeros((size, size)), np.zeros(size)
+    hessian, gradient = 1e-6 * np.eye(size), np.zeros(size)
     pull, shift = np.zeros((len(points), 3, size)), np.zeros((len(points), 3))
     own, coupling, own_gradient = np.empty((3, 3)), np.empty((3, size)), np.empty(3)
     rows = np.empty((3, 10))  # For each residual of one sighting: by pose (6), by point (3), and its value.
@@ -147,30 +148,39 @@ def _linearise(T: Array, point: Array, ray: Array, sigma: float, nearness: Array
     return count
 
 
-def _add_links(poses: Array, links: Sequence[Link], hessian: Array, gradient: Array) -> None:
-    for a, b, T_a_b, weight in links:
-        T_b_a = poses[b] @ inverse(poses[a])
-        error = -log(T_b_a @ T_a_b)
-        jacobian = np.zeros((6, len(gradient)))
-        jacobian[:, 6 * a : 6 * a + 6], jacobian[:, 6 * b : 6 * b + 6] = adjoint(T_b_a), -np.eye(6)
-        weighted = jacobian.T @ weight
-        hessian += weighted @ jacobian
-        gradient -= weighted @ error
+@compiled
+def _add_link(poses: Array, a: int, b: int, T_a_b: Pose, information: Array, hessian: Array, gradient: Array) -> None:
+    T_b_a = poses[b] @ np.linalg.inv(poses[a])
+    off = T_b_a @ T_a_b  # Near the identity, so its skew part is its rotation vector.
+    turn = (off[2, 1] - off[1, 2]) / 2, (off[0, 2] - off[2, 0]) / 2, (off[1, 0] - off[0, 1]) / 2
+    jacobian = np.zeros((len(gradient), 6))  # Transposed: the adjoint of T_b_a for a, minus the identity for b.
+    for i in range(3):
+        lever = cross(T_b_a[:, 3], T_b_a[:, i])
+        jacobian[6 * b + i, i] = jacobian[6 * b + 3 + i, 3 + i] = -1
+        for j in range(3):
+            jacobian[6 * a + i, j] = jacobian[6 * a + 3 + i, 3 + j] = T_b_a[j, i]
+            jacobian[6 * a + 3 + i, j] = lever[j]
+    weighted = jacobian @ information
+    hessian += weighted @ jacobian.T
+    gradient += weighted @ np.array([off[0, 3], off[1, 3], off[2, 3], turn[0], turn[1], turn[2]])
 
 
 def _move(poses: Array, points: Array, step: Array, pull: Array, shift: Array) -> None:
-    for view in range(1, len(poses)):
-        poses[view] = exp(step[6 * view : 6 * view + 6]) @ poses[view]
-    _move_points(points, shift - pull @ step)
+    for pose, change in zip(poses[1:], step.reshape(-1, 6), strict=True):
+        pose[:] = exp(change) @ pose
+    _move_points(points, step, pull, shift)
 
 
 @compiled
-def _move_points(points: Array, steps: Array) -> None:
+def _move_points(points: Array, step: Array, pull: Array, shift: Array) -> None:
     for k in range(len(points)):
+        for i in range(3):
+            for j in range(len(step)):
+                shift[k, i] -= pull[k, i, 6 + j] * step[j]
         right, down = _tangents(points[k])
         for i in range(3):
-            points[k, i] += steps[k, 0] * right[i] + steps[k, 1] * down[i]
-        points[k, 3] += steps[k, 2]
+            points[k, i] += shift[k, 0] * right[i] + shift[k, 1] * down[i]
+        points[k, 3] += shift[k, 2]
         length = np.sqrt(dot(points[k], points[k]))
         for i in range(4):
             points[k, i] /= length

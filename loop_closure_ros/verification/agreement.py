@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from loop_closure_ros.geometry.poses import angle, between, distance
 from loop_closure_ros.records.loops import Kind, LoopConstraint, Verdict
+from loop_closure_ros.verification.relative_pose import UNPOSED
 
 MOST_CARRIED = 2.0  # Times the score that confirms a loop: how long a good past excuses a poor present.
 MISS_COST = 0.15  # Of that score, for each keyframe in between.
 MIN_CONTRIBUTION = 0.3  # Of that score, for an earlier match to be published with the one that confirms it.
+STRENGTH = {Kind.PLACE: 0, Kind.DIRECTION: 1, Kind.METRIC: 2}
 MAX_RADIANS = math.radians(4)
 MAX_SIGMAS = 5
 MAX_DRIFT = 0.1  # Of the motion between the two matches.
@@ -34,7 +37,9 @@ def led_up_to(loop: LoopConstraint, recent: Sequence[Verdict], enough: float) ->
         earlier, carried = predecessor(loop, recent, enough)
         if earlier is None or earlier.query.id in closed or carried < MIN_CONTRIBUTION * enough:
             return chain
-        chain.insert(0, loop := earlier)
+        checked = STRENGTH[loop.kind] >= STRENGTH[earlier.kind]
+        unposed = replace(earlier, kind=Kind.PLACE, T_match_query=UNPOSED.T_match_query, covariance=UNPOSED.covariance)
+        chain.insert(0, loop := earlier if checked else unposed)  # A weaker kind confirms the place, not the pose.
 
 
 def _agree(earlier: LoopConstraint, loop: LoopConstraint) -> bool:
@@ -46,7 +51,7 @@ def _agree(earlier: LoopConstraint, loop: LoopConstraint) -> bool:
     new_a, new_b = earlier.query.T_odom_body, loop.query.T_odom_body
     if old_a is None or old_b is None or new_a is None or new_b is None or loop.kind is Kind.PLACE:
         return nearby
-    if earlier.kind is Kind.PLACE or (loop.kind is Kind.METRIC and earlier.kind is not Kind.METRIC):
+    if STRENGTH[earlier.kind] < STRENGTH[loop.kind]:
         return False  # Nothing has checked the pose.
     old, new = between(old_b, old_a), between(new_a, new_b)
     error = between(old @ earlier.T_match_query @ new, loop.T_match_query)

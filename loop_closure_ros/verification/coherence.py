@@ -13,39 +13,33 @@ REACH = 0.2  # Of the image's side: how far away a neighbour may be.
 NEAREST = 0.012  # Of the image's side: anything closer is the same corner at another scale.
 MAX_ZOOM = 2.5
 SLACK = 0.2  # Of the distance to the neighbour: room for perspective and parallax.
-MOST_NEIGHBOURS = 16
+MOST_NEIGHBOURS = 12
 MIN_SUPPORT = 4
 
 
 @compiled
 def coherent(a: Array, b: Array) -> Array:
     """Which matches are supported. Positions are complex numbers, in units of their image's side."""
-    kept = np.zeros(len(a), np.bool_)
+    kept, near = np.zeros(len(a), np.bool_), np.empty(len(a), np.bool_)
+    ax, ay, bx, by = a.real.copy(), a.imag.copy(), b.real.copy(), b.imag.copy()
     from_a, from_b = np.empty(MOST_NEIGHBOURS, a.dtype), np.empty(MOST_NEIGHBOURS, a.dtype)
     for i in range(len(a)):
+        for j in range(len(a)):
+            la, lb = (ax[j] - ax[i]) ** 2 + (ay[j] - ay[i]) ** 2, (bx[j] - bx[i]) ** 2 + (by[j] - by[i]) ** 2
+            near[j] = (max(la, lb) < min(REACH**2, min(la, lb) * MAX_ZOOM**2)) & (la > NEAREST**2)
         found = 0
         for j in range(len(a)):
-            da, db = a[j] - a[i], b[j] - b[i]
-            la, lb = _squared(da), _squared(db)
-            if (
-                (la < REACH**2)
-                & (lb < REACH**2)
-                & (la > NEAREST**2)
-                & (la < lb * MAX_ZOOM**2)
-                & (lb < la * MAX_ZOOM**2)
-            ):
-                fresh = True
+            if near[j]:
+                from_a[found], from_b[found], fresh = a[j] - a[i], b[j] - b[i], True
                 for k in range(found):
-                    fresh &= _squared(da - from_a[k]) > NEAREST**2
-                if fresh:
-                    from_a[found], from_b[found] = da, db
-                    found += 1
-                    if found == MOST_NEIGHBOURS:
-                        break
-        for j in range(found):
-            turn, support = from_b[j] / from_a[j], 0
+                    fresh &= squared(from_a[found] - from_a[k]) > NEAREST**2
+                found += fresh
+                if found == MOST_NEIGHBOURS:
+                    break
+        for j in range(found if found >= MIN_SUPPORT else 0):
+            turn, support = from_b[j] * from_a[j].conjugate() * (1 / squared(from_a[j])), 0
             for k in range(found):
-                support += _squared(turn * from_a[k] - from_b[k]) < SLACK**2 * _squared(from_b[k])
+                support += squared(turn * from_a[k] - from_b[k]) < SLACK**2 * squared(from_b[k])
             if support >= MIN_SUPPORT:
                 kept[i] = True
                 break
@@ -53,7 +47,7 @@ def coherent(a: Array, b: Array) -> Array:
 
 
 @compiled
-def _squared(z: complex) -> float:
+def squared(z: complex) -> float:
     return z.real * z.real + z.imag * z.imag
 
 
@@ -63,7 +57,7 @@ def distinct(spots: Array) -> Array:
     kept = np.ones(len(spots), np.bool_)
     for i in range(len(spots)):
         for j in range(i):
-            if kept[j] and _squared(spots[i] - spots[j]) < NEAREST**2:
+            if kept[j] and squared(spots[i] - spots[j]) < NEAREST**2:
                 kept[i] = False
                 break
     return kept

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from loop_closure_ros.features.matching import Matches
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import View
-from loop_closure_ros.verification.two_view import side, spots
+from loop_closure_ros.verification.two_view import TwoView, side, spots
 
 CELLS_PER_SIDE = 12
 FULL_QUALITY = 0.4
@@ -25,18 +24,17 @@ class Evidence(NamedTuple):
     density: float  # Score for each textured cell within that outline.
 
 
-def weigh(a: View, b: View, inliers: Matches) -> Evidence:
+def weigh(a: View, b: View, found: TwoView) -> Evidence:
     """A match counts by how unambiguous it is, and crowded matches count as the root of their number.
 
     So ceiling lights, door frames and chequerboards, which give many inliers between different places, say little.
     """
+    inliers = found.inliers
     shape = tuple(int(length / side(a) * CELLS_PER_SIDE) + 1 for length in a.size[::-1])
     here, there, everywhere = spots(a, inliers.a), spots(b, inliers.b), spots(a)
     score = float(np.sqrt(_by_cell(here, shape, np.minimum(inliers.quality / FULL_QUALITY, 1) ** 2)).sum())
 
-    offsets = here - here.mean()
-    zoom = np.vdot(offsets, there) / np.vdot(offsets, offsets)
-    moved = ((everywhere - here.mean()) * zoom + there.mean()) * side(b)
+    moved = ((everywhere - here.mean()) * found.zoom + there.mean()) * side(b)
     shared = (moved.real > 0) & (moved.real < b.size[0]) & (moved.imag > 0) & (moved.imag < b.size[1])
     textured = np.minimum(_by_cell(everywhere, shape, shared) / FULL_CELL, 1)
     outline = cv2.convexHull((np.column_stack([here.real, here.imag]) * CELLS_PER_SIDE).astype(np.int32))

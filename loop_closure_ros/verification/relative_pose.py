@@ -28,14 +28,18 @@ class RelativePose(NamedTuple):
     scene_range: float | None = None  # Median distance to the matched points, if even roughly known.
 
 
+UNPOSED = RelativePose(Kind.PLACE, IDENTITY, UNMEASURED * np.eye(6))
+
+
 def relative_pose(match: Side, query: Side, odometry: OdometryParameters, seed: int) -> RelativePose:
-    place = RelativePose(Kind.PLACE, IDENTITY.copy(), UNMEASURED * np.eye(6))
     if match.view.camera is None or query.view.camera is None:
-        return place
+        return UNPOSED
     T_match_camera, T_query_camera = match.view.pose.T_body_camera, query.view.pose.T_body_camera
     scene_range = None
     if (found := metric_pose(match, query, odometry, seed)) and (near := float(np.median(found.nearness))) > 0:
         scene_range = 1 / near
+        if found.inliers.mean() < MIN_FITTING_SHARE:
+            return UNPOSED._replace(scene_range=scene_range)
         limit = min(MAX_TRANSLATION_SIGMA * scene_range, MAX_TRANSLATION_SIGMA_METRES)
         if _is_sound(found) and _largest_sigma(found.covariance[:3, :3]) < limit:
             floor = np.diag(np.repeat([TRANSLATION_FLOOR * scene_range, ROTATION_FLOOR], 3) ** 2)
@@ -45,7 +49,7 @@ def relative_pose(match: Side, query: Side, odometry: OdometryParameters, seed: 
             )
     found = direction(sighted(match.view, match.features), sighted(query.view, query.features), seed)
     if found is None or not _is_sound(found):
-        return place._replace(scene_range=scene_range)
+        return UNPOSED._replace(scene_range=scene_range)
     # A bearing has no length, so only the axes change, and the cameras' offsets do not come in.
     match_axes, query_axes = (make_pose(T[:3, :3], np.zeros(3)) for T in (T_match_camera, T_query_camera))
     along = np.concatenate([inverse(found.T_anchor_view)[:3, 3], np.zeros(3)])

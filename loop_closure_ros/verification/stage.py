@@ -4,26 +4,28 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from loop_closure_ros.features.matching import Matches
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, LoopConstraint, Rejection, Verdict
 from loop_closure_ros.verification import agreement
 from loop_closure_ros.verification.evidence import CHANCE_SCORE, Evidence, weigh
+from loop_closure_ros.verification.guided import rematched
 from loop_closure_ros.verification.metric import Side
 from loop_closure_ros.verification.plausibility import Fit, fit
 from loop_closure_ros.verification.relative_pose import relative_pose
-from loop_closure_ros.verification.two_view import find_inliers
+from loop_closure_ros.verification.two_view import TwoView, compare
 
 SHARP_DENSITY = 0.8  # From here on, a match is so good that the rest of the view has no excuse.
 DOUBTFUL_WEIGHT = 0.15
-MOST_POINTS = 150
+MOST_POINTS = 100
+MIN_SCORE = 1.5 * CHANCE_SCORE
+MAX_ZOOM = 2.5  # Beyond it, one camera sees the place only from afar.
+FEW_POINTS = 50
 
 
 class Overlap(NamedTuple):
     candidate: Candidate
-    inliers: Matches
+    found: TwoView
     evidence: Evidence
-    seed: int
 
 
 class Refused(Exception):
@@ -57,7 +59,7 @@ class VerificationStage:
                 rejections.append(Rejection(overlap.candidate.view.pose.id, str(refusal)))
         loops = []
         if confirmed:
-            best = min(confirmed, key=lambda loop: list(Kind).index(loop.kind))
+            best = max(confirmed, key=lambda loop: agreement.STRENGTH[loop.kind])
             loops = [*agreement.led_up_to(best, proposed.recent, self.config.verification.min_score), best]
         self.counts.update(keyframes=1, matches=len(matches), loops=len(loops))
         self.counts.update(f"rejected.{rejection.reason}" for rejection in rejections)
@@ -69,14 +71,16 @@ class VerificationStage:
         overlaps, rejections = [], []
         for candidate in proposed.candidates:
             view = candidate.view
-            seed = query.pose.id.number * 100_003 + view.pose.id.number
-            inliers = find_inliers(query, view, least, seed)
-            if len(inliers.a) < least:
+            if (found := compare(query, view, least)) is None:
                 rejections.append(Rejection(view.pose.id, "few_inliers"))
-                continue
-            overlaps.append(Overlap(candidate, inliers, weigh(query, view, inliers), seed))
-            if self._is_decisive(overlaps[-1].evidence):
-                break
+            elif (evidence := weigh(query, view, found)).score < MIN_SCORE:
+                rejections.append(Rejection(view.pose.id, "ambiguous_matches"))
+            elif not 1 / MAX_ZOOM < abs(found.zoom) < MAX_ZOOM:
+                rejections.append(Rejection(view.pose.id, "distant_view"))
+            else:
+                overlaps.append(Overlap(candidate, found, evidence))
+                if self._is_decisive(evidence):
+                    break
         return sorted(overlaps, key=lambda overlap: -overlap.evidence.score), rejections
 
     def _is_decisive(self, evidence: Evidence) -> bool:
@@ -85,11 +89,15 @@ class VerificationStage:
 
     def _judge(self, proposed: LoopCandidates, overlap: Overlap) -> tuple[LoopConstraint, bool]:
         """The match, scored with the evidence of the keyframes that agree, and whether that confirms it."""
-        candidate, inliers, evidence, seed = overlap
-        limits, best = self.config.verification, inliers.select(slice(MOST_POINTS))
+        candidate, found, evidence = overlap
+        limits, inliers = self.config.verification, found.inliers
+        if len(inliers.a) < FEW_POINTS and proposed.query.camera is not None:
+            inliers = rematched(proposed.query, candidate.view, found)
+        best = inliers.select(slice(MOST_POINTS))
         ends = Side(candidate.view, best.b, candidate.neighbours), Side(proposed.query, best.a, proposed.neighbours)
+        seed = proposed.query.pose.id.number * 100_003 + candidate.view.pose.id.number
         pose = relative_pose(*ends, self.config.odometry, seed)
-        belief = fit(pose, candidate.prior, self.config)
+        belief = fit(pose, candidate, proposed.query.pose, self.config)
         if belief is Fit.IMPOSSIBLE:
             raise Refused("against_odometry")
         score = evidence.score - (CHANCE_SCORE if belief >= Fit.LIKELY else evidence.chance)

@@ -1,7 +1,9 @@
 """Whether two images show one scene: matches that are locally coherent and fit one epipolar geometry."""
 
+from typing import NamedTuple
+
+import cv2
 import numpy as np
-import poselib
 
 from loop_closure_ros.features.matching import Matches, match
 from loop_closure_ros.features.steering import aligned
@@ -9,10 +11,18 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import View
 from loop_closure_ros.verification.coherence import coherent, distinct
 
-MAX_EPIPOLAR_ERROR = 0.004  # Of the image's side: about 2 pixels at 640 x 480.
-MOST_MATCHES = 400
-RANSAC = {"min_iterations": 10, "max_iterations": 200, "success_prob": 0.99, "max_epipolar_error": MAX_EPIPOLAR_ERROR}
-NO_REFINEMENT = {"max_iterations": 0}
+MAX_EPIPOLAR_ERROR = 0.004  # Of the image's side: about 2 pixels at 640 x 480. Coarse features get their own sigma.
+MOST_MATCHES = 350
+MIN_TOTAL_QUALITY = 2.5  # Below it, `evidence` cannot score the matches above chance.
+RANSAC_MATCHES = 64
+RANSAC_ROUNDS = 60  # Coherent matches hold few outliers.
+RANSAC_SCALE = 500.0  # OpenCV's tests for degenerate samples expect pixels.
+
+
+class TwoView(NamedTuple):
+    inliers: Matches  # One for each spot, the most precise first.
+    zoom: complex  # The scale and turn from a's spots to b's.
+    descriptors: Array  # Those of a, turned to suit b.
 
 
 def side(view: View) -> float:
@@ -25,29 +35,48 @@ def spots(view: View, features: Array | slice = slice(None)) -> Array:
     return (view.features.pixels[features] / side(view)).astype(np.float64).view(np.complex128)[:, 0]
 
 
-def find_inliers(a: View, b: View, least: int, seed: int) -> Matches:
-    """One match for each spot, the most precise first; none if fewer than `least` are coherent."""
-    found = match(aligned(a.features.descriptors, b.features.descriptors), b.features.descriptors)
+def compare(a: View, b: View, least: int) -> TwoView | None:
+    """None with fewer than `least` inliers."""
+    descriptors = aligned(a.features.descriptors, b.features.descriptors)
+    found = match(descriptors, b.features.descriptors)
     found = found.select(np.argsort(-found.quality, kind="stable")[:MOST_MATCHES])
     found = found.select(coherent(spots(a, found.a), spots(b, found.b)))
     found = found.select(np.argsort(a.features.sigmas[found.a] + b.features.sigmas[found.b], kind="stable"))
     found = found.select(distinct(spots(a, found.a)))
+    if len(found.a) < least or found.quality.sum() < MIN_TOTAL_QUALITY:
+        return None
+    found = epipolar_inliers(a, b, found)
     if len(found.a) < least:
-        return found.select(slice(0))
-    flat_a, flat_b = _undistorted(a, found.a), _undistorted(b, found.b)
-    valid = np.flatnonzero(np.isfinite(flat_a + flat_b).all(axis=1))
-    _, info = poselib.estimate_fundamental(flat_a[valid], flat_b[valid], {**RANSAC, "seed": seed}, NO_REFINEMENT)
-    return found.select(valid[np.flatnonzero(info["inliers"])])
+        return None
+    offsets = spots(a, found.a) - spots(a, found.a).mean()
+    return TwoView(found, complex(np.vdot(offsets, spots(b, found.b)) / np.vdot(offsets, offsets)), descriptors)
+
+
+def epipolar_inliers(a: View, b: View, matches: Matches) -> Matches:
+    """OpenCV seeds its RANSAC alike on every call, so the result depends on the matches alone."""
+    flat_a, flat_b = _undistorted(a, matches.a), _undistorted(b, matches.b)
+    valid = np.flatnonzero(np.isfinite(flat_a[:, 0] + flat_b[:, 0]))
+    best = valid[np.argsort(-matches.quality[valid], kind="stable")[:RANSAC_MATCHES]]
+    limit, matrix = MAX_EPIPOLAR_ERROR * RANSAC_SCALE, None
+    if len(best) >= 8:
+        matrix, _ = cv2.findFundamentalMat(flat_a[best], flat_b[best], cv2.USAC_FAST, limit, 0.98, RANSAC_ROUNDS)
+    if matrix is None:
+        return matches.select(slice(0))
+    lines_b, lines_a = flat_a @ matrix[:, :2].T + matrix[:, 2], flat_b @ matrix[:2, :2] + matrix[2, :2]
+    misses = (lines_b[:, :2] * flat_b).sum(axis=1) + lines_b[:, 2]
+    limits = np.maximum(limit, a.features.sigmas[matches.a] * (RANSAC_SCALE / side(a)))
+    return matches.select(misses**2 <= limits**2 * (lines_b[:, :2] ** 2 + lines_a**2).sum(axis=1))  # Sampson's test.
 
 
 def matched_pixels(a: View, b: View) -> tuple[Array, Array]:
     """The inliers' pixels in each view, for drawing."""
-    inliers = find_inliers(a, b, 8, seed=0)
-    return a.features.pixels[inliers.a], b.features.pixels[inliers.b]
+    if (found := compare(a, b, least=8)) is None:
+        return np.empty((0, 2)), np.empty((0, 2))
+    return a.features.pixels[found.inliers.a], b.features.pixels[found.inliers.b]
 
 
 def _undistorted(view: View, features: Array) -> Array:
     if view.camera is None:
-        return view.features.pixels[features].astype(float) / side(view)
+        return view.features.pixels[features].astype(float) * (RANSAC_SCALE / side(view))
     rays = view.camera.rays(view.features.pixels[features])
-    return rays[:, :2] / rays[:, 2:] * (view.camera.focal / side(view))
+    return rays[:, :2] / rays[:, 2:] * (view.camera.focal * RANSAC_SCALE / side(view))

@@ -12,10 +12,11 @@ from loop_closure_ros.features.hamming import popcount
 from loop_closure_ros.geometry.poses import Array
 
 TABLES = 8
-FIRST_BUCKETS = 1 << 13
+FIRST_BUCKETS = 1 << 14
 LOAD = 4  # Descriptors in the mean bucket.
-LONGEST_WALK = 24  # A fuller bucket holds a pattern too common to tell places apart.
+LONGEST_WALK = 16  # A fuller bucket holds a pattern too common to tell places apart.
 GROWTH_ROWS = 1 << 16
+BATCH = 256
 LINKS = 8  # A row is sixteen 32-bit numbers: the descriptor, then for each table the next row in its bucket.
 
 
@@ -75,11 +76,15 @@ def _span(buckets: int) -> int:
 
 @compiled
 def _insert(rows: Array, heads: Array, buckets: int, start: int, end: int) -> None:
-    span = _span(buckets)
-    for row in range(start, end):
-        for table in range(TABLES):
-            bucket = _bucket(_key(rows, row, table), buckets, span)
-            rows[row, LINKS + table], heads[bucket, table] = heads[bucket, table], row
+    span, chosen = _span(buckets), np.empty((BATCH, TABLES), np.uint32)
+    for first in range(start, end, BATCH):  # Hashing apart from linking lets the cache misses overlap.
+        for row in range(first, min(end, first + BATCH)):
+            for table in range(TABLES):
+                chosen[row - first, table] = _bucket(_key(rows, row, table), buckets, span)
+        for row in range(first, min(end, first + BATCH)):
+            for table in range(TABLES):
+                bucket = chosen[row - first, table]
+                rows[row, LINKS + table], heads[bucket, table] = heads[bucket, table], row
 
 
 @compiled
