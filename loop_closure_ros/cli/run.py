@@ -33,7 +33,7 @@ def main(args: argparse.Namespace) -> int:
     prepare_folder(args.output, [reading.odometry, reading.camera, reading.right_camera, config.map.path, *args.config])
     log = SearchLog()
     started = time.process_time()
-    with Pipeline(config, lambda prepared, *judged: log.add(prepared.similarity, *judged)) as pipeline:
+    with Pipeline(config, log.add) as pipeline:
         pipeline.cpu.charge("start-up", started)
         with logging_redirect_tqdm():
             pipeline.run(with_progress(recording))

@@ -32,7 +32,7 @@ function leaves(tree, prefix = "") {
 
 function imagePair(pair) {
   const inliers = data.inliers[keyOf(pair)];
-  if (!inliers) return note("No picture of this pair: the page holds a sample, and only of keyframes that the map keeps.");
+  if (!inliers) return note("No picture of this pair: to stay small, the page holds only a sample.");
   const lines = inliers.map(([x, y, u, v]) => `M${x} ${y}L${u + 1000} ${v}`).join("");
   const dots = inliers.map(([x, y, u, v]) => `M${x} ${y}h0M${u + 1000} ${v}h0`).join("");
   const overlay = svg("svg", { viewBox: "0 0 2000 1000", preserveAspectRatio: "none" });

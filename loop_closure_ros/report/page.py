@@ -13,9 +13,9 @@ import numpy as np
 from loop_closure_ros.geometry.poses import Pose, angle, distance
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 from loop_closure_ros.records.loops import Kind, LoopConstraint
-from loop_closure_ros.report.pictures import heat_map, image_pairs, pair_key
+from loop_closure_ros.report.pictures import Pair, heat_map
 from loop_closure_ros.report.plan import plan
-from loop_closure_ros.report.search_log import SearchLog
+from loop_closure_ros.report.search_log import SearchLog, Tried
 from loop_closure_ros.store.map_file import MapFile
 
 MAX_PICTURED_LOOPS = 250
@@ -39,11 +39,11 @@ def write_report(
     rejected = [tried for tried in log.tried if (tried.query.id, tried.match.id) not in published]
     rejected.sort(key=lambda tried: -tried.similarity)
 
-    def stored(pairs: Sequence[Any]) -> list[tuple[KeyframeId, KeyframeId]]:
-        return [(p.query.id, p.match.id) for p in pairs if p.query.id in map_file and p.match.id in map_file]
+    def available(pairs: Sequence[LoopConstraint | Tried]) -> list[Pair]:
+        return log.album.available(map_file, ((pair.query.id, pair.match.id) for pair in pairs))
 
-    pictured = stored([loop for loop in loops if loop.id in retracted])[:MAX_PICTURED_REJECTIONS]
-    pictured += _spread(stored(loops), MAX_PICTURED_LOOPS) + stored(rejected)[:MAX_PICTURED_REJECTIONS]
+    pictured = available([loop for loop in loops if loop.id in retracted])[:MAX_PICTURED_REJECTIONS]
+    pictured += _spread(available(loops), MAX_PICTURED_LOOPS) + available(rejected)[:MAX_PICTURED_REJECTIONS]
     data = {
         "title": title,
         "summary": summary,
@@ -55,12 +55,12 @@ def write_report(
             for tried in rejected
         ],
         "similarity": _similarity(log),
-        **image_pairs(map_file, dict.fromkeys(pictured)),
+        **log.album.image_pairs(map_file, dict.fromkeys(pictured)),
     }
     path.write_text(_page(data), encoding="utf-8")
 
 
-def _spread(items: list[Any], most: int) -> list[Any]:
+def _spread(items: list[Pair], most: int) -> list[Pair]:
     return [items[k] for k in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 

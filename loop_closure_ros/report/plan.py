@@ -8,7 +8,7 @@ import numpy as np
 from loop_closure_ros.geometry.poses import Pose
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 
-# By the axis that is left out: the axes drawn to the right and upwards. An optical frame has y down, so it shows x and z.
+# By the axis that is left out: the axes drawn to the right and upwards. An optical frame shows x and z.
 DRAWN_AXES = ([1, 2], [0, 2], [0, 1])
 
 

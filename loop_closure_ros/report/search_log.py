@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.places.stage import Prepared
 from loop_closure_ros.records.keyframes import KeyframePose
 from loop_closure_ros.records.loops import LoopCandidates, Verdict
+from loop_closure_ros.report.pictures import Album
 
 MATRIX_SIDE = 640
-UNCONFIRMED = "not confirmed by other keyframes"
+UNCONFIRMED = "unconfirmed"
 
 
 class Tried(NamedTuple):
@@ -22,14 +24,18 @@ class Tried(NamedTuple):
 class SearchLog:
     def __init__(self) -> None:
         self.tried: list[Tried] = []
+        self.album = Album()
         self.searches = 0
         self.stored = 0  # Keyframes in the index at its largest.
         self._cells = np.zeros((MATRIX_SIDE, MATRIX_SIDE), np.float32)
         self._rows_per_cell = self._columns_per_cell = 1
 
-    def add(self, similarity: Array, candidates: LoopCandidates, verdict: Verdict) -> None:
-        """Log one keyframe, with its similarity to each stored keyframe."""
-        self._add_row(similarity)
+    def add(self, prepared: Prepared, candidates: LoopCandidates, verdict: Verdict) -> None:
+        """Log one keyframe. This is an observer for the pipeline."""
+        if prepared.similarity is not None:
+            self._add_row(prepared.similarity)
+        if verdict.matches:
+            self.album.offer(prepared.keyframe.image, prepared.view)
         reasons = {match.match.id: UNCONFIRMED for match in verdict.matches}
         reasons |= {rejection.match: rejection.reason for rejection in verdict.rejections}
         for candidate in candidates.candidates:

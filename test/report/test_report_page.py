@@ -16,6 +16,7 @@ from loop_closure_ros.evaluation.loops_file import read_loops
 from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.poses import between
 from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.places.stage import Prepared
 from loop_closure_ros.recordings.bag_writer import write_bag
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, LoopConstraint, Rejection, Verdict
@@ -105,18 +106,19 @@ def test_10000_keyframes_make_a_page_of_bounded_size(browser, tmp_path):
     log, loops = SearchLog(), []
     for k in range(len(poses)):
         tried = tuple(Candidate(views[k // part], (), 0.1) for part in (3, 4))
-        verdict = Verdict(poses[k].id, rejections=tuple(Rejection(c.view.pose.id, MARKUP) for c in tried))
-        log.add(1.0 * (np.arange(k) == k - 5000), LoopCandidates(views[k], (), tried), verdict)
         if k >= 5000:
             T_match_query = between(route[k - 5000], route[k])
             loops.append(LoopConstraint(poses[k], poses[k - 5000], Kind.METRIC, T_match_query, np.eye(6), 50, 1.0))
+        rejections = tuple(Rejection(candidate.view.pose.id, MARKUP) for candidate in tried)
+        prepared = Prepared(keyframe, views[k], similarity=1.0 * (np.arange(k) == k - 5000))
+        log.add(prepared, LoopCandidates(views[k], (), tried), Verdict(poses[k].id, tuple(loops[-1:]), (), rejections))
     assert max(log.matrix.shape) <= MATRIX_SIDE
     assert log.matrix[8000 // 16, 3000 // 16] == 1
     assert log.matrix.mean() < 0.002
 
     with MapFile() as map_file:
         with map_file.atomically():
-            for view in views[::10]:
+            for view in views[:5000:8]:
                 map_file.add(replace(keyframe, pose=view.pose), view, np.zeros(1))
         write_report(
             tmp_path / "report.html",
@@ -135,5 +137,7 @@ def test_10000_keyframes_make_a_page_of_bounded_size(browser, tmp_path):
         assert page.locator("*").count() < 600
         assert segments(page, "#after .edges") == 4999
         assert chosen(page, "rejected")[3] == MARKUP
+        page.select_option("#loops select", label="with a picture (157)")
+        assert page.locator("#loops .pair img").count() == 2
         page.select_option("#loops select", label="retracted (1)")
         assert chosen(page)[-1] == CLOSING

@@ -9,16 +9,15 @@ from loop_closure_ros.simulation.recording import CAMERA
 from loop_closure_ros.simulation.routes import laps, mount
 
 SETTINGS = [
-    {"camera": CAMERA, "route": laps(1.8, 60)},
-    {"camera": SMALL, "route": laps(2, 56, offset=0.5, start=0.4), "pixel_noise": 5},
-    {"camera": SMALL, "route": laps(1.9, 64, offset=0.1, start=0.7), "T_body_camera": mount(pitch=0.35, yaw=-0.6)},
+    {"camera": CAMERA, "route": laps(1.6, 50)},
+    {"camera": SMALL, "route": laps(2.1, 46, offset=0.5, start=0.4), "pixel_noise": 5},
+    {"camera": SMALL, "route": laps(2, 54, offset=0.1, start=0.7), "T_body_camera": mount(pitch=0.35, yaw=-0.6)},
 ]
 
 
 def squared_distances(sensor):
-    outcomes = [
-        run(small(seed, scene=hall(seed % 2), **setting, **SENSORS[sensor])) for seed, setting in enumerate(SETTINGS)
-    ]
+    simulations = (small(k, scene=hall(k % 2), **setting, **SENSORS[sensor]) for k, setting in enumerate(SETTINGS))
+    outcomes = [run(simulation, **{"graph.enabled": False}) for simulation in simulations]
     return np.array([outcome.mahalanobis(loop) for outcome in outcomes for loop in outcome.metric])
 
 

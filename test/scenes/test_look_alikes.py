@@ -33,7 +33,7 @@ def test_the_same_poster_20_m_on_closes_no_loop(sensor, width, contrast):
 @pytest.mark.parametrize("sensor", ["mono", "rgbd"])
 @pytest.mark.parametrize("drift", [Drift(), None], ids=["odometry", "images_only"])
 def test_a_cart_seen_at_two_places_closes_no_loop(sensor, drift):
-    """The cart fills up to a third of the view, and the robot passes it in the same way both times."""
+    """The cart fills up to half of the view, and the robot passes it in the same way both times."""
 
     def passing(x):
         cart = box((x, 0.5, 0), (x + 1.2, 1.5, 1.6), seed=50)

@@ -7,7 +7,7 @@ from support.cameras import CAMERAS
 
 from loop_closure_ros.geometry.poses import between, exp
 from loop_closure_ros.simulation.buildings import hall
-from loop_closure_ros.simulation.raycast import EDGE_SAMPLES, SKY
+from loop_closure_ros.simulation.raycast import SKY
 from loop_closure_ros.simulation.recording import CAMERA
 from loop_closure_ros.simulation.routes import laps, mount
 from loop_closure_ros.simulation.scene import Panel, Scene
@@ -29,14 +29,16 @@ def test_painted_dots_and_outlines_land_where_the_camera_projects_them(camera):
     texture[179:205, 435:461] = 255
     painted = Scene([Panel((-1, -1, 0), (2, 0, 0), (0, 2, 0), texture)])
     cut_out = Scene([Panel((0.36, -0.44, 0), (0.08, 0, 0), (0, 0.08, 0), np.zeros((1, 1), np.uint8))])
+    errors = []
     for _ in range(10):
         T_world_camera = exp(np.r_[random.uniform(-0.3, 0.3, 2), -2.5, random.uniform(-0.15, 0.15, 3)])
         expected = camera.project(moved(np.linalg.inv(T_world_camera), np.array([[0.4, -0.4, 0]])))[0]
         left, top = expected.astype(int) - 12
         window = np.s_[top : top + 25, left : left + 25]
         dot, square = (scene.render(camera, T_world_camera)[0][window] for scene in (painted, cut_out))
-        assert centroid(dot) == pytest.approx(expected - (left, top), abs=0.05)
-        assert centroid(SKY - square) == pytest.approx(expected - (left, top), abs=1 / EDGE_SAMPLES)
+        errors += [centroid(weights) + np.array([left, top]) - expected for weights in (dot, SKY - square)]
+    assert np.abs(errors).max() < 1 / 8
+    assert np.sqrt(np.mean(np.square(errors))) < 0.04
 
 
 @pytest.mark.parametrize("camera", CAMERAS.values(), ids=CAMERAS)

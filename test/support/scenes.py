@@ -13,7 +13,16 @@ from loop_closure_ros.parameters.declare import changed
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.records.inputs import Frame
 from loop_closure_ros.records.loops import UNMEASURED, Kind
-from loop_closure_ros.simulation.recording import CAMERA, RECTIFIED, UNRECTIFIED, Scenario, Simulation, simulate
+from loop_closure_ros.simulation.recording import (
+    BODY_FRAME,
+    CAMERA,
+    OPTICAL_FRAME,
+    RECTIFIED,
+    UNRECTIFIED,
+    Scenario,
+    Simulation,
+    simulate,
+)
 from loop_closure_ros.simulation.routes import laps
 
 SMALL = CAMERA.resized(320, 240)
@@ -77,13 +86,16 @@ class Outcome:
         return [loop for loop in self.loops if loop.kind is Kind.METRIC]
 
     def true_pose(self, loop):
-        return between(self.simulation.truth[loop.match.frame], self.simulation.truth[loop.query.frame])
+        """Between the frames that the loop names: base_link, or the optical frame where there is no odometry."""
+        to_named = {BODY_FRAME: np.eye(4), OPTICAL_FRAME: self.simulation.scenario.T_body_camera}
+        ends = loop.match, loop.query
+        return between(*(self.simulation.truth[end.frame] @ to_named[end.body_frame] for end in ends))
 
     def error(self, loop):
         """The truth as a perturbation of the loop's pose. A direction is compared with the true direction."""
         true = self.true_pose(loop)
         if loop.kind is Kind.DIRECTION:
-            lever = self.simulation.scenario.T_body_camera[:3, 3]
+            lever = loop.query.T_body_camera[:3, 3]
             baseline = true[:3, :3] @ lever + true[:3, 3] - lever
             true[:3, 3] = distance(loop.T_match_query) * baseline / max(np.linalg.norm(baseline), 1e-9)
         return log(between(loop.T_match_query, true))
@@ -117,9 +129,10 @@ class Outcome:
     def describe(self, loop):
         error, true = self.error(loop), self.true_pose(loop)
         return (
-            f"{loop.kind.value} {loop.query.frame}-{loop.match.frame}, {loop.inliers} inliers, truly {distance(true):.2f} m "
-            f"and {np.degrees(angle(true)):.0f} deg apart, off by {np.linalg.norm(error[:3]):.3f} and "
-            f"{np.degrees(np.linalg.norm(error[3:])):.2f} deg, chi2 {self.mahalanobis(loop):.0f}"
+            f"{loop.kind.value} {loop.query.frame}-{loop.match.frame}, {loop.inliers} inliers, "
+            f"{distance(true):.2f} m and {np.degrees(angle(true)):.0f} deg apart, "
+            f"off by {np.linalg.norm(error[:3]):.3f} and {np.degrees(np.linalg.norm(error[3:])):.2f} deg, "
+            f"chi2 {self.mahalanobis(loop):.0f}"
         )
 
     def assert_nothing_wrong(self):
@@ -131,7 +144,7 @@ class Outcome:
         assert all(np.diag(loop.covariance).min() == UNMEASURED for loop in self.loops if loop.kind is Kind.PLACE)
 
     def assert_closes(self, revisits=range(LAP, LAP + REVISITS), share=0.7, kind=Kind.METRIC, metres=0.1, degrees=1):
-        """Nothing is wrong, that share of the revisiting frames has a loop of the kind, and typical errors are small."""
+        """Nothing is wrong, that share of the revisits has a loop of the kind, and typical errors are small."""
         self.assert_nothing_wrong()
         closed = {
             loop.query.frame for loop in self.loops if loop.kind is kind and loop.id not in self.pipeline.retracted
