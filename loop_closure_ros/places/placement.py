@@ -29,7 +29,7 @@ def solved_graph(map_file: MapFile) -> "PoseGraphStage":
     stored, known = json.loads(map_file.properties().get("graph", "{}")), values(Config())
     config = changed(Config(), {name: value for name, value in stored.items() if name in known})
     graph = PoseGraphStage(config, keep_history=True)
-    graph.restore(map_file.poses(), map_file.constraints())
+    graph.restore(map_file.poses(), map_file.constraints(), map_file.corrected())
     graph.finish()
     return graph
 

@@ -9,11 +9,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
-from loop_closure_ros.records.loops import LoopConstraint, Verdict
+from loop_closure_ros.records.loops import Kind, LoopConstraint, Verdict
 from loop_closure_ros.store.map_file import MapFile
 
-MIN_INLIERS = 40
-MIN_INLIER_SHARE = 0.08  # Of the keyframe's features.
+MIN_INLIERS = 30
+MIN_INLIER_SHARE = 0.05  # Of the keyframe's features.
+MAX_WAITING = 12  # Keyframes in a row without a metric loop, as when one camera turns on the spot.
 MAX_HOPS = 12  # Along odometry and loops, between places that count as joined.
 
 
@@ -50,8 +51,11 @@ class Redundancy:
             return [], []
         before, stretch.cover, stretch.newest = stretch.cover, self._cover(verdict), None
         if stretch.waiting and before and stretch.cover and self._joined(before.match.id, stretch.cover):
-            redundant, stretch.waiting = stretch.waiting[:-1], stretch.waiting[-1:]
-            return [], [pose.id for pose in redundant]
+            if self._ties_in(stretch.cover):
+                redundant, stretch.waiting = stretch.waiting[:-1], stretch.waiting[-1:]
+                return [], [pose.id for pose in redundant]
+            if len(stretch.waiting) < MAX_WAITING:
+                return [], []
         needed, stretch.waiting = stretch.waiting, []
         return needed, []
 
@@ -60,6 +64,11 @@ class Redundancy:
         best = max(own, key=lambda loop: loop.inliers, default=None)
         features = len(self._map.view(verdict.query).features)
         return best if best and best.inliers >= max(MIN_INLIERS, MIN_INLIER_SHARE * features) else None
+
+    def _ties_in(self, loop: LoopConstraint) -> bool:
+        """Whether the loop can stand in for the odometry that is dropped before its query, or no loop could."""
+        ends = self._map.view(loop.query.id), self._map.view(loop.match.id)
+        return loop.kind is Kind.METRIC or any(end.camera is None or end.pose.T_odom_body is None for end in ends)
 
     def _joined(self, start: KeyframeId, loop: LoopConstraint) -> bool:
         """Whether a few steps lead from `start` to the loop's match, without the help of the loop's query."""

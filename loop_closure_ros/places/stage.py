@@ -84,7 +84,9 @@ class PlaceStage:
         prepared.similarity = np.where(searchable, similarity, 0)
         proposed = self._proposer.propose(prepared.view, similarity, searchable)
         self.counts.update(keyframes=1, candidates=len(proposed.candidates))
-        return proposed
+        # A loop into another session also ties this one to the map, so it is worth more than one within it.
+        ordered = sorted(proposed.candidates, key=lambda candidate: candidate.view.pose.id.route == pose.id.route)
+        return replace(proposed, candidates=tuple(ordered))
 
     def store(self, prepared: Prepared) -> None:
         """When this returns, the keyframe is on the disk and may be acknowledged."""
