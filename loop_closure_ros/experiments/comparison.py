@@ -38,7 +38,6 @@ def measure(config: Config, events: Iterable[Event], truth: LoopTruth, true_pose
             )
 
     with Pipeline(config, note_best) as pipeline:
-        empty = footprint(pipeline.place.backend)
         pipeline.run(events)
         if not pipeline.keyframes:
             raise InputError("no image could be used")
@@ -59,7 +58,7 @@ def measure(config: Config, events: Iterable[Event], truth: LoopTruth, true_pose
             "ate_m": trajectory_error((stamps, np.array(poses)), true_poses) if true_poses and poses else "",
             "cpu_ms": summary["cpu_ms_per_keyframe"],
             "training_s": float(summary["cpu_seconds"].get("training", 0)),
-            "index_kb": (footprint(pipeline.place.backend) - empty) / len(pipeline.keyframes) / 1000,
+            "index_kb": footprint(pipeline.place.backend) / len(pipeline.keyframes) / 1000,
         }
 
 

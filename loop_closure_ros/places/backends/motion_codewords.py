@@ -12,7 +12,7 @@ from loop_closure_ros.places.vocabulary.adaptive import GrowingTree
 from loop_closure_ros.records.keyframes import Features, Keyframe
 
 MIN_SHARED_WORDS = 5
-LEAF_CAPACITY = 1000
+LEAF_CAPACITY = 500
 LEAF_FACTOR = 0.5
 NEW = -1
 

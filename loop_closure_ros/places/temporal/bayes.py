@@ -10,7 +10,7 @@ from loop_closure_ros.places.wrapper import Wrapper
 SWITCH = 0.1  # The chance that a loop begins or ends at one keyframe.
 MOTION = np.exp(-0.5 * np.arange(-REACH, REACH + 1) ** 2)
 THRESHOLD = 0.8
-SHARPNESS = 2.0
+SHARPNESS = 4.0
 
 
 class BayesFilter(Wrapper):
