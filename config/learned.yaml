@@ -2,6 +2,4 @@
 /**:
   ros__parameters:
     backend: dinov2
-    features:
-      type: aliked
-      count: 600
+    features.type: aliked

@@ -52,7 +52,9 @@ def measure(case: Case) -> Result:
 
 
 def _measure(case: Case, launched: float) -> Result:
-    totals, yardsticks, judged = [], [], []
+    totals: list[dict[str, float]] = []  # CPU seconds by activity, at the start and after each keyframe.
+    yardsticks: list[float] = []
+    judged: list[float] = []
     orb = cv2.ORB.create(YARDSTICK_FEATURES)
 
     def observe(prepared: Prepared, *_: object) -> None:
@@ -60,7 +62,7 @@ def _measure(case: Case, launched: float) -> Result:
         judged.append(time.time())
         totals.append(pipeline.cpu.seconds())
         start = time.thread_time()
-        orb.detectAndCompute(prepared.keyframe.image, None)
+        orb.detectAndCompute(prepared.keyframe.image, None)  # type: ignore[call-overload]
         yardsticks.append(time.thread_time() - start)
 
     recording = open_recording(case.path, case.reading, case.config.sensor)

@@ -52,7 +52,7 @@ def _mosaic(number: int, photos: Sequence[Path]) -> Array:
         centre = random.uniform(0.3, 0.7, 2) * photo.shape[::-1]
         scale = random.uniform(1, 2) * size[0] / photo.shape[1]
         warp = cv2.getRotationMatrix2D(tuple(centre), random.uniform(0, 360), scale)
-        warp[:, 2] += np.divide(size, 2) - centre
+        warp[:, 2] = warp[:, 2] + np.divide(size, 2) - centre
         pieces.append(cv2.warpAffine(photo, warp, size, borderMode=cv2.BORDER_REFLECT))
     return np.block([pieces[:2], pieces[2:]])
 

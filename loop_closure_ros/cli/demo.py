@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     require_ros()
-    from loop_closure_ros.nodes.player import messages_of
+    from loop_closure_ros.nodes.player import Pace, messages_of
     from loop_closure_ros.nodes.trial import run_trial
 
     with TemporaryDirectory(prefix="loop-closure-demo-") as folder:
@@ -36,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
         print("Playing the bag through the four nodes. Their first start compiles code, and takes longer.", flush=True)
         config = load_config(overrides=["sensor:=mono", f"map.path:={folder}/map.db"])
         messages, rate = messages_of(open_recording(bag).events()), 0.0 if args.watch is None else 1.0
-        trial = run_trial(config, messages, rate=rate, domain=args.watch, on_loop=_print_loop)
+        trial = run_trial(config, messages, Pace(rate), args.watch, _print_loop)
     print(f"{simulation.frames} frames, {trial.keyframes} keyframes, {len(trial.loops)} loops")
     truth, stamps = (simulation.stamps, simulation.truth), trial.path[0]
     odometry = [pose for pose in poses_at((simulation.stamps, simulation.odometry), stamps) if pose is not None]

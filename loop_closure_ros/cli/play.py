@@ -7,6 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from loop_closure_ros.cli.live import add_name_arguments, checked_name_arguments
+from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.opening import open_recording
@@ -17,9 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rate", type=float, default=1.0, help="times the recorded pace; 0 for no pauses (default: 1)")
     parser.add_argument("--no-wait", action="store_true", help="keep the pace even if the nodes have to drop frames")
     parser.add_argument("--clock", action="store_true", help="publish /clock, for use_sim_time")
-    parser.add_argument(
-        "--sensor", choices=("auto", "mono", "stereo", "rgbd"), default="auto", help="what to publish (default: auto)"
-    )
+    add_config_arguments(parser)
     add_name_arguments(parser)
     options.add_arguments(parser)
 
@@ -27,10 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not 0 <= args.rate < math.inf:
         raise InputError(f"--rate must be 0 or a positive number, not {args.rate}")
-    recording = open_recording(args.input, options.from_arguments(args), args.sensor)
+    config = config_from(args)
+    recording = open_recording(args.input, options.from_arguments(args, config), config.sensor)
     arguments = checked_name_arguments(args)
-    from loop_closure_ros.nodes.player import play_recording
+    from loop_closure_ros.nodes.player import Pace, play_recording
 
     with tqdm(total=recording.frames, unit="frame", disable=None) as bar:
-        play_recording(recording.events(), arguments, args.rate, not args.no_wait, args.clock, lambda _: bar.update())
+        pace = Pace(args.rate, not args.no_wait, args.clock)
+        play_recording(recording.events(), config.topics, arguments, pace, lambda _: bar.update())
     return 0

@@ -10,7 +10,7 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.networks.aliked_weights import load_aliked
 from loop_closure_ros.networks.device import choose_device, half_precision
 from loop_closure_ros.networks.extra import learned_extra
-from loop_closure_ros.networks.inputs import resized_to_tiles
+from loop_closure_ros.networks.inputs import exposed, resized_to_tiles
 from loop_closure_ros.networks.sparse_aliked import STRIDE, SparseAliked
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.keyframes import Features
@@ -36,7 +36,7 @@ def make_detector(config: Config) -> Callable[[Array, Array | None], Features]:
 def _detect(
     network: SparseAliked, device: torch.device, pixels: int, count: int, image: Array, mask: Array | None
 ) -> Features:
-    small = resized_to_tiles(image, pixels / STRIDE**2, STRIDE)
+    small = exposed(resized_to_tiles(image, pixels / STRIDE**2, STRIDE))
     scale = (np.array(image.shape) / small.shape)[::-1].astype(np.float32)
     with torch.inference_mode(), half_precision(device):
         levels = network.levels(torch.from_numpy(small).to(device))
@@ -46,9 +46,9 @@ def _detect(
             points, scores = points[mask[y, x] > 0], scores[mask[y, x] > 0]
         best = np.argsort(-scores, kind="stable")[:count]
         points = points[best]
-        descriptors = network.describe(levels, torch.from_numpy(points).to(device)).cpu().numpy()
+        descriptors = network.describe(levels, torch.from_numpy(points).to(device)).half().cpu().numpy()
     sigmas = np.interp(scores[best], (0, 1), SIGMAS) * max(1, *scale)  # Enlarging an image adds no detail.
-    return Features((points + 0.5) * scale - 0.5, sigmas.astype(np.float32), descriptors)
+    return Features((points + 0.5) * scale - 0.5, sigmas.astype(np.float32), descriptors.astype(np.float32))
 
 
 def _peaks(scores: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """What to tell a user who lacks the optional extra `learned`, or a network's weights."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ def learned_extra(python: tuple[int, int] = (3, 10)) -> Iterator[None]:
 
 
 def missing_weights(name: str, config: Config, cause: str) -> ModelError:
-    folder = f" -p models.folder:={config.models.folder}" if config.models.folder else ""
+    folder = " -p " + shlex.quote(f"models.folder:={config.models.folder}") if config.models.folder else ""
     return ModelError(
         f"no weights for {name} ({cause}); with a network connection and the same parameters, "
         f"run: loop-closure models fetch{folder}"

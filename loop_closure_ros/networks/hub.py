@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 
 def load_hub_model(name: str, config: Config) -> Any:
     """The model without its task's head, on the CPU and ready for inference. `name` is a hub name or a folder."""
-    folder = _locate(name, config)
+    if config.models.folder and not _on_disk(name, config):
+        raise missing_weights(name, config, f"they are not in {_place_in_folder(name, config)}")
+    folder = fetch_hub_model(name, config)
     try:
         with _quiet():
             model, report = transformers.AutoModel.from_pretrained(
@@ -38,7 +40,7 @@ def fetch_hub_model(name: str, config: Config) -> Path:
     if found := _on_disk(name, config):
         return found
     log.info("Downloading the model %s", name)
-    target = Path(config.models.folder).expanduser() / name if config.models.folder else None
+    target = _place_in_folder(name, config)
     try:
         paths = [huggingface_hub.hf_hub_download(name, file, local_dir=target) for file in FILES]
     except Exception as error:  # The hub's HTTP client, and so its errors, differ between versions.
@@ -46,24 +48,24 @@ def fetch_hub_model(name: str, config: Config) -> Path:
     return Path(paths[0]).parent
 
 
-def _locate(name: str, config: Config) -> Path:
-    if config.models.folder and not _on_disk(name, config):
-        raise missing_weights(name, config, f"not in {config.models.folder}")
-    return fetch_hub_model(name, config)
+def _place_in_folder(name: str, config: Config) -> Path | None:
+    return Path(config.models.folder).expanduser() / name if config.models.folder else None
+
+
+def _complete(folder: Path) -> bool:
+    return all((folder / file).is_file() for file in FILES)
 
 
 def _on_disk(name: str, config: Config) -> Path | None:
     """Looks without the network, for which an offline robot would wait."""
-    own = Path(name).expanduser()
-    if all((own / file).is_file() for file in FILES):
+    if _complete(own := Path(name).expanduser()):
         return own
     try:
         huggingface_hub.utils.validate_repo_id(name)
     except ValueError as error:
         raise ModelError(f"{name!r} is neither a model's name nor a folder with {' and '.join(FILES)}") from error
-    if config.models.folder:
-        folder = Path(config.models.folder).expanduser() / name
-        return folder if all((folder / file).is_file() for file in FILES) else None
+    if folder := _place_in_folder(name, config):
+        return folder if _complete(folder) else None
     cached = [huggingface_hub.try_to_load_from_cache(name, file) for file in FILES]
     return Path(str(cached[0])).parent if all(isinstance(path, str) for path in cached) else None
 

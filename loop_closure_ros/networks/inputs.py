@@ -6,6 +6,10 @@ import numpy as np
 from loop_closure_ros.geometry.poses import Array
 
 MIN_TILES = 3  # Along either side.
+CONTRAST = 0.18  # Standard deviation of a well-exposed image.
+BLANK_CONTRAST = 0.008  # Below this there is no scene, and gain would only raise the sensor's own pattern.
+MAX_GAIN = 6.0
+THUMBNAIL = (32, 32)
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
 IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
 
@@ -20,6 +24,15 @@ def resized_to_tiles(image: Array, tiles: float, side: int) -> Array:
     size = round(tiles / rows) * side, rows * side
     interpolation = cv2.INTER_AREA if size[0] < width else cv2.INTER_LINEAR
     return cv2.resize(image, size, interpolation=interpolation).astype(np.float32) / 255
+
+
+def exposed(grey: Array) -> Array:
+    """A dim or hazy image with ordinary contrast, and any other as it is. The networks find little in a dim one."""
+    contrast = cv2.resize(grey, THUMBNAIL, interpolation=cv2.INTER_AREA).std()  # Noise averages out.
+    if not BLANK_CONTRAST < contrast < CONTRAST:
+        return grey
+    gain, mean = min(MAX_GAIN, CONTRAST / float(contrast)), float(grey.mean())
+    return ((grey - mean) * gain + 0.5 + (mean - 0.5) / gain).clip(0, 1)
 
 
 def as_imagenet(grey: Array) -> Array:

@@ -8,7 +8,7 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.networks.device import choose_device, half_precision
 from loop_closure_ros.networks.extra import learned_extra
 from loop_closure_ros.networks.hub import load_hub_model
-from loop_closure_ros.networks.inputs import as_imagenet, resized_to_tiles
+from loop_closure_ros.networks.inputs import as_imagenet, exposed, resized_to_tiles
 from loop_closure_ros.parameters.config import Config
 
 with learned_extra():
@@ -34,7 +34,7 @@ class PatchTokens:
     def __call__(self, image: Array) -> Array:
         """Normalised tokens (rows, columns, channels)."""
         side = self._model.config.patch_size
-        small = resized_to_tiles(image, self._patches, side)
+        small = exposed(resized_to_tiles(image, self._patches, side))
         rows, columns = small.shape[0] // side, small.shape[1] // side
         with torch.inference_mode(), half_precision(self._device):
             output = self._model(torch.from_numpy(as_imagenet(small)).to(self._device))

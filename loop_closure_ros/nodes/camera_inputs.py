@@ -13,15 +13,13 @@ from rclpy.node import Node
 from loop_closure_ros.errors import InputError, ParameterError
 from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.nodes.channels import TF, TF_STATIC
-from loop_closure_ros.nodes.feeds import Feed, offers
+from loop_closure_ros.nodes.feeds import Feed, offers, resolved_topics
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.parameters.live import TopicParameters
 from loop_closure_ros.recordings.camera_messages import CameraMessages
 from loop_closure_ros.recordings.messages import odometry_from_message, stamp_of, transforms_from_message
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pairing import TOLERANCE
 from loop_closure_ros.recordings.survey import Kind
-from loop_closure_ros.recordings.topics import Topics, without_transport
 from loop_closure_ros.records.inputs import Event
 
 if TYPE_CHECKING:
@@ -41,7 +39,7 @@ class CameraInputs:
         self._node, self._troubles, self._take, self._wanted = node, troubles, take, config.sensor
         if config.sensor in TOLERANCE and not find_spec("message_filters"):
             raise ParameterError(f"sensor is '{config.sensor}', which needs the ROS package message_filters")
-        self.topics = topics = _resolved(node, config.topics)
+        self.topics = topics = resolved_topics(node, config.topics)
         options = RecordingOptions(camera=config.calibration or None, rectified=RECTIFIED[config.topics.lens])
         self._messages = CameraMessages(topics, CvBridge().imgmsg_to_cv2, troubles, options)
         self.sensor = ""  # Settled when images start.
@@ -134,26 +132,3 @@ class CameraInputs:
     def _on_transforms(self, static: bool, message: Any) -> None:
         for transform in transforms_from_message(message, static, self._troubles):
             self._take(transform)
-
-
-def _resolved(node: Node, given: TopicParameters) -> Topics:
-    """Full names, after remapping."""
-    resolve, default = node.resolve_topic_name, Topics()
-
-    def info(name: str, usual: str, image: str) -> str:
-        if name or resolve(usual) != resolve(usual, only_expand=True):
-            return resolve(name or usual)
-        return without_transport(image).rpartition("/")[0] + "/camera_info"
-
-    try:
-        image, right = resolve(given.image), resolve(given.right_image)
-        return Topics(
-            image,
-            info(given.camera_info, default.camera_info, image),
-            resolve(given.depth),
-            right,
-            info(given.right_camera_info, default.right_camera_info, right),
-            resolve(given.odometry),
-        )
-    except RuntimeError as error:
-        raise ParameterError(f"one of the `topics` parameters is no valid topic name: {given}") from error

@@ -24,9 +24,6 @@ class Diagnostics(logging.Handler):
         self._warnings: dict[str, tuple[float, logging.LogRecord]] = {}
         self._latencies: deque[float] = deque(maxlen=100)
         self._totals: deque[tuple[float, Counter[str]]] = deque([(time.monotonic(), Counter())], maxlen=RATE_WINDOW)
-        logger = logging.getLogger("loop_closure_ros")
-        logger.setLevel(logging.INFO)
-        logger.addHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
         """rclpy ties a severity to each line that logs, so there are three."""

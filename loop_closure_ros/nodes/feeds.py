@@ -9,7 +9,10 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
+from loop_closure_ros.errors import ParameterError
+from loop_closure_ros.parameters.live import TopicParameters
 from loop_closure_ros.recordings.survey import KINDS, Kind
+from loop_closure_ros.recordings.topics import Topics, without_transport
 
 log = logging.getLogger(__name__)
 
@@ -76,3 +79,26 @@ class Feed:
             self._node.destroy_subscription(self._subscription)
         self.offer, self._subscription = offer, offer.subscribe(self._node, self._callback, self._depth)
         log.info("listening to %s (%s, %s)", offer.topic, offer.type, "reliable" if offer.reliable else "best effort")
+
+
+def resolved_topics(node: Node, given: TopicParameters) -> Topics:
+    """Full names, after remapping."""
+    resolve, default = node.resolve_topic_name, Topics()
+
+    def info(name: str, usual: str, image: str) -> str:
+        if name or resolve(usual) != resolve(usual, only_expand=True):
+            return resolve(name or usual)
+        return without_transport(image).rpartition("/")[0] + "/camera_info"
+
+    try:
+        image, right = resolve(given.image), resolve(given.right_image)
+        return Topics(
+            image,
+            info(given.camera_info, default.camera_info, image),
+            resolve(given.depth),
+            right,
+            info(given.right_camera_info, default.right_camera_info, right),
+            resolve(given.odometry),
+        )
+    except RuntimeError as error:
+        raise ParameterError(f"one of the `topics` parameters is no valid topic name: {given}") from error

@@ -15,7 +15,7 @@ from rclpy.task import Future
 from std_srvs.srv import Trigger
 
 from loop_closure_ros.errors import LoopClosureError
-from loop_closure_ros.nodes.conversion.keyframes import keyframe_pose_to_msg
+from loop_closure_ros.nodes.conversion.keyframes import corrected_to_msg, keyframe_pose_to_msg
 from loop_closure_ros.nodes.conversion.loops import constraint_to_msg
 from loop_closure_ros.nodes.stage_node import StageNode
 from loop_closure_ros.parameters.config import Config
@@ -48,6 +48,7 @@ class MapServices:
         stored = self._node.stage.map
         response.keyframes = [keyframe_pose_to_msg(pose) for pose in stored.poses()]
         response.loops = [constraint_to_msg(loop) for loop in stored.constraints()]
+        response.corrected = corrected_to_msg(stored.corrected())
         return response
 
     def _reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:

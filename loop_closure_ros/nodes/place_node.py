@@ -74,6 +74,7 @@ class PlaceNode(StageNode):
 
     def close(self) -> None:
         self.stage.close()
+        super().close()
 
     def _adopt(self, stage: PlaceStage) -> None:
         self.stage = stage

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass
 from itertools import chain
 from typing import Any
 
@@ -16,7 +17,8 @@ from loop_closure_ros import msg
 from loop_closure_ros.nodes.channels import PROGRESS, TF, TF_STATIC, Channel
 from loop_closure_ros.nodes.context import make_executor, ros_context
 from loop_closure_ros.nodes.conversion.basics import packed, stamp_from_msg, stamp_to_msg
-from loop_closure_ros.nodes.feeds import message_class
+from loop_closure_ros.nodes.feeds import message_class, resolved_topics
+from loop_closure_ros.parameters.live import TopicParameters
 from loop_closure_ros.recordings.message_writing import TOPICS, TYPES, Outgoing, to_messages
 from loop_closure_ros.records.inputs import NANOSECONDS, Event
 
@@ -31,17 +33,23 @@ QUEUE = 100
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Pace:
+    rate: float = 0.0  # Times the recording's own; 0 means no pauses.
+    wait: bool = True  # Whether a camera node sets the pace where it is slower, so that no frame is dropped.
+    clock: bool = False  # Whether to publish /clock.
+
+
 def play_recording(
     events: Iterable[Event],
+    topics: TopicParameters,
     ros_arguments: Sequence[str],
-    rate: float,
-    wait: bool,
-    clock: bool,
+    pace: Pace,
     on_image: Callable[[int], object],
 ) -> None:
     with ros_context(ros_arguments):
         node = Node("loop_closure_player")
-        Player(node, make_executor(node), rate, wait, clock).play(messages_of(events), on_image)
+        Player(node, make_executor(node), topics, pace).play(messages_of(events), on_image)
         node.destroy_node()
 
 
@@ -57,18 +65,17 @@ def _make_message(name: str, /, **fields: Any) -> Any:
 
 
 class Player:
-    """`rate` scales the recording's pace, and 0 means no pauses. With `wait`, a camera node sets the pace if slower."""
+    """Publishes on the topics that a camera node with the same parameters listens to."""
 
-    def __init__(
-        self, node: Node, executor: Executor, rate: float = 1.0, wait: bool = True, clock: bool = False
-    ) -> None:
-        self._node, self._executor, self._rate = node, executor, rate
+    def __init__(self, node: Node, executor: Executor, topics: TopicParameters, pace: Pace) -> None:
+        self._node, self._executor, self._rate = node, executor, pace.rate
+        self._names = dict(zip(astuple(TOPICS), astuple(resolved_topics(node, topics)), strict=True))
         self._publishers: dict[str, Publisher] = {}
-        self._clock = Channel("/clock", Clock).publisher(node) if clock else None
+        self._clock = Channel("/clock", Clock).publisher(node) if pace.clock else None
         self._progress: msg.Progress | None = None
-        self._acknowledgements = PROGRESS.subscribe(node, self._on_progress) if wait else None
+        self._acknowledgements = PROGRESS.subscribe(node, self._on_progress) if pace.wait else None
         self._sent: dict[str, int] = {}
-        self._pace: tuple[int, float] | None = None  # The latest stamp, and when it was due.
+        self._latest: tuple[int, float] | None = None  # The latest stamp, and when it was due.
 
     def play(self, messages: Iterable[Outgoing], on_image: Callable[[int], object] = lambda stamp: None) -> None:
         messages, first = iter(messages), []
@@ -101,7 +108,7 @@ class Player:
     def _publisher(self, topic: str) -> Publisher:
         if topic not in self._publishers:
             standard = {channel.name: channel for channel in (TF, TF_STATIC)}
-            channel = standard.get(topic) or Channel(topic, message_class(TYPES[topic]), QUEUE)
+            channel = standard.get(topic) or Channel(self._names[topic], message_class(TYPES[topic]), QUEUE)
             self._publishers[topic] = channel.publisher(self._node)
         return self._publishers[topic]
 
@@ -120,13 +127,13 @@ class Player:
         self.spin(SETTLING_SECONDS)
 
     def _keep_pace(self, stamp: int) -> None:
-        latest, due = self._pace or (stamp, time.monotonic())
-        if latest - MAX_PAUSE < stamp <= latest and self._pace:
+        latest, due = self._latest or (stamp, time.monotonic())
+        if latest - MAX_PAUSE < stamp <= latest and self._latest:
             return
         if self._rate:
             due += min(max(stamp - latest, 0), MAX_PAUSE) / NANOSECONDS / self._rate
             self.spin(due - time.monotonic())
-        self._pace = stamp, max(due, time.monotonic() - SETTLING_SECONDS)  # Time that was lost is not made up.
+        self._latest = stamp, max(due, time.monotonic() - SETTLING_SECONDS)  # Time that was lost is not made up.
         if self._clock:
             self._clock.publish(Clock(clock=stamp_to_msg(stamp)))
 

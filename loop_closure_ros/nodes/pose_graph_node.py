@@ -12,7 +12,7 @@ from loop_closure_ros import msg
 from loop_closure_ros.graph.stage import PoseGraphStage
 from loop_closure_ros.nodes import channels
 from loop_closure_ros.nodes.conversion.basics import header, pose_to_msg
-from loop_closure_ros.nodes.conversion.keyframes import id_to_msg, keyframe_pose_from_msg
+from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_to_msg, keyframe_pose_from_msg
 from loop_closure_ros.nodes.conversion.loops import constraint_from_msg
 from loop_closure_ros.nodes.graph_views import GraphViews
 from loop_closure_ros.nodes.stage_node import StageNode
@@ -33,6 +33,9 @@ class PoseGraphNode(StageNode):
 
     def __init__(self) -> None:
         super().__init__("pose_graph_node")
+        if not self.config.graph.enabled:
+            log.info("graph.enabled is false, so this node ends")
+            raise SystemExit
         self.stage = PoseGraphStage(self.config)
         self._newest: dict[str, KeyframePose] = {}  # By robot.
         self._held: list[Callable[[], None]] | None = []
@@ -78,7 +81,9 @@ class PoseGraphNode(StageNode):
         history = answer.result()
         poses = [keyframe_pose_from_msg(pose) for pose in history.keyframes]
         self.stage = PoseGraphStage(self.config)
-        self.stage.restore(poses, [constraint_from_msg(loop) for loop in history.loops])
+        self.stage.restore(
+            poses, [constraint_from_msg(loop) for loop in history.loops], corrected_from_msg(history.corrected)
+        )
         self._newest = {} if self.config.map.read_only else {pose.id.robot: pose for pose in poses}
         held, self._held = self._held or [], None
         self._views.start_afresh()
@@ -96,7 +101,9 @@ class PoseGraphNode(StageNode):
     def _add_keyframe(self, message: msg.KeyframePose) -> None:
         pose = keyframe_pose_from_msg(message)
         self.stage.add_keyframe(pose)
-        self._newest[pose.id.robot] = max(pose, self._newest.get(pose.id.robot, pose), key=lambda each: each.id)
+        known = self._newest.get(pose.id.robot, pose).id
+        if known.session != pose.id.session or known.number <= pose.id.number:
+            self._newest[pose.id.robot] = pose
         self._views.note(pose.id)
 
     def _add_loop(self, message: msg.LoopConstraint) -> None:
@@ -120,7 +127,7 @@ class PoseGraphNode(StageNode):
             return
         if not self._converged and time.monotonic() - self._last_input > REST_SECONDS:
             self._converged = True
-            self._publish(self.stage.finish())
+            self._publish(self.stage.converge())
         self._views.refresh()
 
     def _retract(self, request: Retract.Request, response: Retract.Response) -> Retract.Response:
@@ -133,7 +140,6 @@ class PoseGraphNode(StageNode):
 
     def _publish(self, retractions: Iterable[Retraction]) -> None:
         for each in retractions:
-            log.info("retracted %s: %s", each.constraint_id, each.reason)
             self._retractions.publish(msg.Retraction(constraint_id=each.constraint_id, reason=each.reason))
         frame = self.config.frames.map
         for newest in self._newest.values():

@@ -42,6 +42,8 @@ def _work(name: str, stopping: threading.Event, wakers: list[Callable[[], None]]
     except (LoopClosureError, OSError) as error:
         print(f"{name}: error: {error}", file=sys.stderr, flush=True)
         status = BAD_INPUT
+    except SystemExit:
+        pass
     except Exception:
         traceback.print_exc()
         status = 1
@@ -65,7 +67,6 @@ def _spin(name: str, stopping: threading.Event, wakers: list[Callable[[], None]]
                 node.counts["failed callbacks"] += 1
                 log.exception("a message could not be handled: %r", error)
         node.close()
-        node.destroy_node()
 
 
 if __name__ == "__main__":

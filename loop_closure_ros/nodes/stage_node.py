@@ -1,5 +1,6 @@
 """What the four nodes have in common."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -14,6 +15,7 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.threads import limit_threads
 
 REPORT_SECONDS = 1.0
+PACKAGE_LOGGER = "loop_closure_ros"
 
 
 class StageNode(Node):
@@ -26,6 +28,8 @@ class StageNode(Node):
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
         self.counts: Counter[str] = Counter()
         self.diagnostics = Diagnostics(self)
+        logging.getLogger(PACKAGE_LOGGER).setLevel(logging.INFO)
+        logging.getLogger(PACKAGE_LOGGER).addHandler(self.diagnostics)
         self._tuning = Tuning(self, name, initial_config(self), self.configure)
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         limit_threads(self.config.threads)
@@ -50,7 +54,8 @@ class StageNode(Node):
         return []
 
     def close(self) -> None:
-        """Called last."""
+        logging.getLogger(PACKAGE_LOGGER).removeHandler(self.diagnostics)
+        self.destroy_node()
 
     def every(self, seconds: float, callback: Callable[[], None]) -> Timer:
         """A timer that also runs while simulated time stands still."""

@@ -1,5 +1,6 @@
 """Plays a recording through freshly started nodes, on this host alone, and gathers what they publish."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import Popen
 
+from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs import msg as nav
 from rclpy.node import Node
 
@@ -17,7 +19,7 @@ from loop_closure_ros.nodes import channels
 from loop_closure_ros.nodes.context import make_executor, ros_context
 from loop_closure_ros.nodes.conversion.basics import pose_from_msg, stamp_from_msg
 from loop_closure_ros.nodes.conversion.loops import verdict_from_msg
-from loop_closure_ros.nodes.player import Player
+from loop_closure_ros.nodes.player import Pace, Player
 from loop_closure_ros.nodes.processes import private_network, ros_arguments, running_nodes
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.recordings.message_writing import Outgoing
@@ -36,30 +38,31 @@ class Trial:
     latencies: list[float] = field(default_factory=list)  # Seconds from the image that confirms a loop to the loop.
     path: tuple[list[int], list[Pose]] = field(default_factory=lambda: ([], []))  # Corrected, with its stamps.
     cores: dict[str, float] = field(default_factory=dict)  # By stage: CPU time over wall time, while playing.
+    resident_bytes: int = 0  # Of all nodes, at the end.
+    start_up: float = 0.0  # Seconds until the nodes listen, plus those that the first keyframe then takes.
+    camera: dict[str, str] = field(default_factory=dict)  # The camera node's last diagnostics.
 
 
 def run_trial(
     config: Config,
     messages: Iterable[Outgoing],
-    *,
-    rate: float = 0.0,
-    wait: bool = True,
+    pace: Pace,
     domain: int | None = None,
-    on_image: Callable[[], object] = lambda: None,
     on_loop: Callable[[LoopConstraint], object] = lambda loop: None,
 ) -> Trial:
-    """`rate` and `wait` are the player's. Set `map.path`, or the map stays under ROS_HOME."""
+    """Set `map.path`, or the map stays under ROS_HOME."""
     os.environ.update(private_network(domain))
+    started = time.monotonic()
     with running_nodes(config, arguments=["--log-level", "warn"]) as processes, ros_context(ros_arguments()):
-        observer = _Observer(processes, on_image, on_loop)
-        player = Player(observer, make_executor(observer), rate, wait)
-        while not player.spin(WATCH_SECONDS, observer.nodes_are_ready):
-            pass
+        observer = _Observer(processes, on_loop)
+        player = Player(observer, make_executor(observer), config.topics, pace)
+        player.spin(math.inf, lambda: observer.count_subscribers(channels.KEYFRAMES.name))
+        observer.trial.start_up = time.monotonic() - started
         player.play(messages, observer.note_image)
         observer.stop_measuring()
         player.spin(LAST_WORDS_SECONDS, lambda: observer.verdicts >= observer.trial.keyframes)
+        player.spin(CONVERGE_SECONDS)
         if config.graph.enabled:
-            player.spin(CONVERGE_SECONDS)
             channels.PATH.subscribe(observer, observer.note_path)
             player.spin(LAST_WORDS_SECONDS, lambda: observer.has_path)
         observer.destroy_node()
@@ -70,26 +73,22 @@ class _Observer(Node):
     def __init__(
         self,
         processes: dict[str, "Popen[bytes]"],
-        on_image: Callable[[], object],
         on_loop: Callable[[LoopConstraint], object],
     ) -> None:
         super().__init__("loop_closure_trial")
         self.trial, self.verdicts, self.has_path = Trial(), 0, False
-        self._processes, self._on_image, self._on_loop = processes, on_image, on_loop
+        self._processes, self._on_loop = processes, on_loop
         self._sent: dict[int, float] = {}
         self._start: tuple[float, dict[str, float]] = time.monotonic(), self._cpu_seconds()
         channels.VERDICTS.subscribe(self, self._note_verdict, depth=channels.BACKLOG)
         channels.KEYFRAME_POSES.subscribe(self, self._note_keyframe)
+        channels.DIAGNOSTICS.subscribe(self, self._note_diagnostics)
         self.create_timer(WATCH_SECONDS, self._watch)
-
-    def nodes_are_ready(self) -> bool:
-        return bool(self.count_subscribers(channels.KEYFRAMES.name))
 
     def note_image(self, stamp: int) -> None:
         if not self._sent:
             self._start = time.monotonic(), self._cpu_seconds()
         self._sent[stamp] = time.monotonic()
-        self._on_image()
 
     def note_path(self, path: nav.Path) -> None:
         self.trial.path = [stamp_of(each) for each in path.poses], [pose_from_msg(each.pose) for each in path.poses]
@@ -99,9 +98,18 @@ class _Observer(Node):
         started, before = self._start
         elapsed = time.monotonic() - started
         self.trial.cores = {stage: (used - before[stage]) / elapsed for stage, used in self._cpu_seconds().items()}
+        pages = sum(int(_status(process)[21]) for process in self._processes.values())
+        self.trial.resident_bytes = pages * os.sysconf("SC_PAGE_SIZE")
 
     def _note_keyframe(self, _: msg.KeyframePose) -> None:
+        if not self.trial.keyframes:
+            self.trial.start_up += time.monotonic() - self._start[0]
         self.trial.keyframes += 1
+
+    def _note_diagnostics(self, report: DiagnosticArray) -> None:
+        for status in report.status:
+            if status.name == "/camera_node":
+                self.trial.camera = {each.key: each.value for each in status.values}
 
     def _note_verdict(self, message: msg.Verdict) -> None:
         """A verdict follows its constraints, and also says which of them came together."""
@@ -119,8 +127,10 @@ class _Observer(Node):
                 raise LoopClosureError(f"the {stage} node ended with status {process.returncode}")
 
     def _cpu_seconds(self) -> dict[str, float]:
-        def used(pid: int) -> float:
-            user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-            return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        tick = 1 / os.sysconf("SC_CLK_TCK")
+        return {stage: tick * sum(map(int, _status(process)[11:13])) for stage, process in self._processes.items()}
 
-        return {stage: used(process.pid) for stage, process in self._processes.items()}
+
+def _status(process: "Popen[bytes]") -> list[str]:
+    """The fields of /proc/PID/stat that follow the name."""
+    return Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()

@@ -95,7 +95,12 @@ def _entries(path: Path) -> Iterator[Entry]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ParameterError(f"{path} is no parameter file: it is larger than {MAX_FILE_BYTES} bytes")
     try:
-        roots = list(yaml.compose_all(path.read_text(encoding="utf-8-sig"), yaml.SafeLoader))
+        text = path.read_text(encoding="utf-8-sig")
+        roots = list(yaml.compose_all(text, yaml.SafeLoader))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        quoted = "\n".join(text.splitlines()[max(0, line - 1) : line + 1])  # The cause often lies a line earlier.
+        raise ParameterError(f"{path}, line {line + 1}, is not YAML: {error.problem}, in {quoted[:200]!r}") from None
     except (UnicodeDecodeError, yaml.YAMLError, RecursionError) as error:
         raise ParameterError(f"{path} is not YAML in UTF-8: {' '.join(str(error).split())}") from None
     unread: list[Entry] = [((), root) for root in reversed(roots)]

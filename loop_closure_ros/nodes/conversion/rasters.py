@@ -11,7 +11,7 @@ from loop_closure_ros.recordings.pixels import check_size, decode
 from loop_closure_ros.store.encoding import pack_depth, unpack_depth
 
 RAW_TYPES = {Raster.GREY: np.uint8, Raster.DEPTH: np.float32}
-JPEG_QUALITIES = (92, 85, 75, 60, 40, 20, 5)
+JPEG_QUALITIES = (92, 85, 75, 60, 40, 20, 5, 1)
 
 
 def grey_to_msg(image: Array, bytes_per_pixel: float | None) -> Raster:

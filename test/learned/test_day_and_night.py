@@ -1,0 +1,58 @@
+import csv
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from loop_closure_ros.cli.main import main
+from loop_closure_ros.geometry.poses import angle, between, distance
+from loop_closure_ros.parameters.loading import load_config
+from loop_closure_ros.pipeline import Pipeline
+from loop_closure_ros.records.loops import Kind
+from loop_closure_ros.simulation import routes
+from loop_closure_ros.simulation.recording import CAMERA, Scenario, simulate
+
+pytest.importorskip("kornia.feature.aliked", reason="needs the extra `learned` and Python 3.11")
+
+DAY = [*range(0, 30, 3), *range(110, 134)]
+UNMAPPED_NIGHT = list(range(370, 378))
+NIGHT = list(range(320, 334))
+
+
+def run(data, frames, folder, *parameters):
+    """The exit status, and the loops as pairs of a frame in `frames` and a frame of the matched session's input."""
+    folder.mkdir()
+    for frame in frames:
+        shutil.copyfile(data / "gardens_night" / f"{frame:04}.jpg", folder / f"{frame:04}.jpg")
+    options = [word for parameter in ("keyframes.keep_all:=true", *parameters) for word in ("-p", parameter)]
+    if status := main(["run", str(folder), "-o", str(folder / "out"), "-c", "learned", *options]):
+        return status, []
+    with (folder / "out" / "loops.csv").open(newline="") as file:
+        return status, [(frames[int(row["query_frame"])], int(row["match_frame"])) for row in csv.DictReader(file)]
+
+
+def test_a_map_made_by_day_serves_at_night(data, tmp_path, capsys):
+    map_path = f"map.path:={tmp_path / 'garden.map'}"
+    assert run(data, DAY, tmp_path / "day", map_path) == (0, [])
+    status, loops = run(data, NIGHT + UNMAPPED_NIGHT, tmp_path / "night", map_path, "map.read_only:=true")
+    truth = cv2.imread(str(data / "gardens_night" / "truth" / "loops.png"), cv2.IMREAD_GRAYSCALE)
+    assert status == 0
+    assert all(truth[query, DAY[match]] for query, match in loops)
+    assert len({query for query, _ in loops}) >= len(NIGHT) - 2
+
+    assert run(data, NIGHT[:1], tmp_path / "other", map_path, "aliked.model:=aliked-n16")[0] == 2
+    assert "aliked-t16" in capsys.readouterr().err
+
+
+def test_one_camera_gives_metric_loops_that_their_covariance_covers():
+    route = routes.laps(count=1.25, frames_per_lap=48, offset=0.25)
+    simulation = simulate(Scenario(route=route, camera=CAMERA.resized(480, 360)), seed=0)
+    with Pipeline(load_config(["learned"], ["keyframes.keep_all:=true"])) as pipeline:
+        loops = [loop for loop in pipeline.run(simulation.events()) if loop.kind is Kind.METRIC]
+    assert len(loops) >= 8
+    for loop in loops:
+        true = between(simulation.truth[loop.match.frame], simulation.truth[loop.query.frame])
+        error = between(true, loop.T_match_query)
+        assert distance(error) < min(0.3, 4 * np.sqrt(loop.covariance[:3, :3].trace()))
+        assert angle(error) < min(np.radians(2), 4 * np.sqrt(loop.covariance[3:, 3:].trace()))

@@ -1,0 +1,230 @@
+"""The camera node alone, with the publishers that real robots have."""
+
+from dataclasses import replace
+from importlib.util import find_spec
+
+import cv2
+import numpy as np
+import pytest
+import yaml
+from geometry_msgs.msg import PoseStamped
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import CompressedImage, Image
+from std_srvs.srv import SetBool
+from support.ros import drive
+
+from loop_closure_ros import msg
+from loop_closure_ros.nodes import channels
+from loop_closure_ros.nodes.broadcast import LEAD
+from loop_closure_ros.nodes.conversion.basics import header, packed, stamp_from_msg, stamp_to_msg
+from loop_closure_ros.nodes.conversion.keyframes import keyframe_from_msg
+from loop_closure_ros.nodes.player import messages_of
+from loop_closure_ros.parameters.loading import read_parameters
+from loop_closure_ros.recordings.messages import stamp_of
+from loop_closure_ros.simulation.recording import UNRECTIFIED
+
+KEEP_ALL = "keyframes.keep_all:=true"
+HAS_FILTERS = find_spec("message_filters") is not None
+needs_filters = pytest.mark.skipif(not HAS_FILTERS, reason="message_filters comes only with a ROS distribution")
+
+
+class Robot:
+    """Publishes (topic, message) pairs, and acknowledges keyframes as the place node does."""
+
+    def __init__(self, bench, messages, *overrides, reliable=True, arguments=()):
+        self.bench, self.messages, self.keyframes, self.acknowledging = bench, list(messages), [], True
+        qos = QoSProfile(depth=500, reliability=ReliabilityPolicy["RELIABLE" if reliable else "BEST_EFFORT"])
+        self.publishers = {
+            topic: channels.TF_STATIC.publisher(bench.node)
+            if topic == "/tf_static"
+            else bench.node.create_publisher(kind, topic, qos)
+            for topic, kind in {topic: type(message) for topic, message in self.messages}.items()
+        }
+        self.acknowledge = channels.KEYFRAME_POSES.publisher(bench.node).publish
+        self.sent = bench.listen(channels.KEYFRAMES)
+        channels.KEYFRAMES.subscribe(bench.node, self.on_keyframe)
+        self.camera = bench.start(*overrides, stages=["camera"], arguments=arguments)["camera"]
+        bench.wait(lambda: bench.status("camera").get("sensor"))
+        bench.player.spin(0.5)
+
+    def on_keyframe(self, message):
+        self.keyframes.append(keyframe_from_msg(message))
+        if self.acknowledging:
+            self.acknowledge(message.pose)
+
+    def send(self, messages=None, pause=0.02):
+        for topic, message in self.messages if messages is None else messages:
+            self.publishers[topic].publish(message)
+            self.bench.player.spin(pause)
+
+    def expect(self, count):
+        self.bench.wait(lambda: len(self.keyframes) >= count)
+        return self.keyframes
+
+
+def messages(simulation, **renamed):
+    return [(renamed.get(each.topic, each.topic), each.message) for each in messages_of(simulation.events())]
+
+
+def preset(name):
+    return [f"{parameter}:={value}" for parameter, value in read_parameters(name).items()]
+
+
+def assert_complete(keyframes, simulation):
+    for keyframe in keyframes:
+        index = simulation.stamps.index(keyframe.pose.stamp)
+        assert np.array_equal(keyframe.image, simulation.pixels(index).image)
+        assert keyframe.camera == simulation.scenario.camera
+        np.testing.assert_allclose(keyframe.pose.T_odom_body, simulation.odometry[index], atol=1e-9)
+        np.testing.assert_allclose(keyframe.pose.T_body_camera, simulation.scenario.T_body_camera, atol=1e-9)
+
+
+def test_best_effort_publishers_under_a_usb_cameras_names(bench):
+    laps = drive(0.25)
+    robot = Robot(bench, messages(laps, image="image_raw"), KEEP_ALL, *preset("usb_camera"), reliable=False)
+    robot.send()
+    assert_complete(robot.expect(5), laps)
+
+
+def test_compressed_images_a_calibration_file_and_bare_poses(bench, tmp_path):
+    laps, file = drive(0.15), tmp_path / "camera.yaml"
+    matrix = {"rows": 3, "cols": 3, "data": laps.scenario.camera.matrix.ravel().tolist()}
+    lens = {"distortion_model": "plumb_bob", "distortion_coefficients": {"rows": 1, "cols": 5, "data": [0] * 5}}
+    file.write_text(yaml.dump({"image_width": 320, "image_height": 240, "camera_matrix": matrix, **lens}))
+
+    def converted(topic, message):
+        if topic == "image":
+            png = cv2.imencode(".png", np.reshape(message.data, (240, 320)))[1]
+            return "/front/image/compressed", CompressedImage(
+                header=message.header, format="png", data=packed(png, "B")
+            )
+        return topic, PoseStamped(header=message.header, pose=message.pose.pose) if topic == "odom" else message
+
+    sent = [converted(*pair) for pair in messages(laps) if pair[0] != "camera_info"]
+    robot = Robot(bench, sent, KEEP_ALL, f"calibration:={file}", arguments=["-r", "image:=/front/image"])
+    robot.send()
+    assert_complete(robot.expect(laps.frames), laps)
+
+
+def test_late_odometry_repeated_stamps_bad_messages_and_a_looping_bag(bench):
+    laps = drive(0.25)
+    static, *rest = messages(laps)
+    odometry, infos, images = rest[0::3], rest[1::3], rest[2::3]
+    late = [static, *infos[:1], *images[:2]]
+    for image, pose in zip(images[2:], odometry, strict=False):
+        late += [image, image, pose]
+    late += odometry[-2:]
+    broken = Image(header=header(laps.stamps[-1] + 1000, "camera_optical"), width=320, height=240, encoding="mono8")
+    robot = Robot(bench, late, KEEP_ALL)
+    robot.send([*late, ("image", broken)])
+    assert_complete(robot.expect(laps.frames), laps)
+    bench.wait_for_status("camera", "message", "step")
+
+    robot.send(rest)
+    keyframes = robot.expect(2 * laps.frames)
+    assert_complete(keyframes, laps)
+    assert [each.pose.id.number for each in keyframes] == 2 * list(range(laps.frames))
+    assert len({each.pose.id.session for each in keyframes}) == 2
+
+
+def test_odometry_on_another_clock_is_named(bench):
+    sent = messages(drive(0.75))
+    for topic, message in sent:
+        if topic == "odom":
+            message.header.stamp.sec += 2
+    Robot(bench, sent).send(pause=0.01)
+    assert "2." in bench.wait_for_status("camera", "message", "/odom")["message"]
+
+
+def test_silence_names_the_topic_that_has_images(bench):
+    bench.node.destroy_subscription(next(each for each in bench.node.subscriptions if each.topic_name == "/progress"))
+    bench.node.create_publisher(Image, "/camera/color/image_raw", 1)
+    bench.start(stages=["camera"])
+    assert "on /image:" in bench.wait_for_status("camera", "message", "/camera/color/image_raw")["message"]
+
+
+def test_overload_drops_old_frames_and_counts_them(bench):
+    laps = drive(2)
+    robot = Robot(bench, messages(laps), KEEP_ALL)
+    robot.acknowledging = False
+    robot.send(pause=0.005)
+    status = bench.wait_for_status("camera", "unacknowledged", channels.KEYFRAMES_IN_FLIGHT)
+    bench.wait(lambda: int(bench.status("camera")["dropped"]) > laps.frames / 3)
+    assert len({each.pose.id for each in robot.keyframes}) == int(status["unacknowledged"])
+
+    robot.acknowledging = True
+    for message in robot.sent[:]:
+        robot.acknowledge(message.pose)
+    bench.wait(lambda: robot.keyframes[-1].pose.stamp == laps.stamps[-1])
+    assert len(robot.keyframes) < laps.frames / 2
+
+
+def test_triggers_choose_the_keyframes_and_pause_stops_them(bench):
+    laps, trigger = drive(0.5), channels.TRIGGER.publisher(bench.node)
+    robot = Robot(bench, messages(laps), "keyframes.triggered:=true")
+    wanted = [laps.stamps[2] + 7_000_000, laps.stamps[6]]
+    for stamp in wanted:
+        trigger.publish(header(stamp, ""))
+    robot.send(robot.messages[:40])
+    assert [each.pose.stamp for each in robot.expect(2)] == wanted
+
+    assert bench.call(SetBool, "pause", data=True).success
+    trigger.publish(header(laps.stamps[15], ""))
+    robot.send(robot.messages[40:])
+    bench.wait_for_status("camera", "paused frames", laps.frames - 13)
+    assert len(robot.keyframes) == 2
+
+
+def test_map_to_odom_goes_on_by_itself_in_simulated_time(bench):
+    laps, tf = drive(0.1), bench.listen(channels.TF)
+    clock, corrections = bench.node.create_publisher(Clock, "/clock", 1), channels.CORRECTIONS.publisher(bench.node)
+    robot = Robot(bench, messages(laps), KEEP_ALL, "use_sim_time:=true")
+    robot.send()
+    bench.wait(lambda: robot.sent)
+    correction = msg.Correction(header=header(0, "map"), keyframe=robot.sent[0].pose.id, odom_frame="odom")
+    correction.odom_pose.position.x = 1.5
+    corrections.publish(correction)
+    for now in laps.stamps:
+        clock.publish(Clock(clock=stamp_to_msg(now)))
+        bench.wait(lambda now=now: tf and stamp_of(tf[-1].transforms[0]) == now + LEAD)
+    assert {each.transforms[0].transform.translation.x for each in tf} == {1.5}
+
+
+@pytest.mark.skipif(HAS_FILTERS, reason="message_filters is installed")
+def test_without_message_filters_auto_means_mono_and_rgbd_is_an_error(bench, capfd):
+    Robot(bench, messages(drive(0.1, depth=True)))
+    assert bench.wait_for_status("camera", "message", "message_filters")["sensor"] == "mono"
+    assert bench.start("sensor:=rgbd", stages=["camera"])["camera"].wait(timeout=300) == 2
+    assert "needs the ROS package message_filters" in capfd.readouterr().err
+
+
+@needs_filters
+def test_a_realsenses_late_or_missing_depth(bench):
+    laps, prefix = drive(0.25, depth=True), "/camera/camera"
+    names = {"image": f"{prefix}/color/image_raw", "camera_info": f"{prefix}/color/camera_info"}
+    sent = messages(laps, depth=f"{prefix}/aligned_depth_to_color/image_raw", **names)
+    depths = [pair for pair in sent if "depth" in pair[0]]
+    for _, depth in depths:
+        depth.header = header(stamp_from_msg(depth.header.stamp) + 7_000_000, depth.header.frame_id)
+    robot = Robot(bench, [pair for pair in sent if pair is not depths[4]], KEEP_ALL, *preset("realsense"))
+    for _ in range(2):
+        robot.send()
+    assert_complete(robot.expect(2 * laps.frames), laps)
+    for index, keyframe in enumerate(robot.keyframes):
+        wanted = None if index % laps.frames == 4 else laps.pixels(index % laps.frames).depth
+        assert np.array_equal(keyframe.depth, wanted)
+
+
+@needs_filters
+@pytest.mark.parametrize("configured", [False, True])
+def test_an_unrectified_stereo_pair(bench, configured):
+    laps = drive(0.15)
+    laps = replace(laps, scenario=replace(laps.scenario, T_camera_right=UNRECTIFIED))
+    names = {"image": "left/image_raw", "camera_info": "left/camera_info", "right/image": "right/image_raw"}
+    names = {old: f"/stereo/{new}" for old, new in {**names, "right/camera_info": "right/camera_info"}.items()}
+    robot = Robot(bench, messages(laps, **names if configured else {}), KEEP_ALL, *preset("stereo") * configured)
+    robot.send()
+    for index, keyframe in enumerate(robot.expect(laps.frames)):
+        assert np.array_equal(keyframe.right, laps.pixels(index).right)
+        np.testing.assert_allclose(keyframe.T_camera_right, UNRECTIFIED, atol=1e-9)

@@ -1,0 +1,64 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.ros import LAP, drive
+
+from loop_closure_ros.nodes import channels
+from loop_closure_ros.recordings.bag_writer import write_bag
+from loop_closure_ros.recordings.messages import stamp_of
+
+pytest.importorskip("launch_ros", reason="launch_ros comes only with a ROS distribution")
+
+LAUNCH = Path(__file__).parents[2] / "launch"
+ROS2_LAUNCH = """
+import sys
+from launch import LaunchDescription, LaunchService
+from launch.actions import IncludeLaunchDescription
+from launch.launch_description_sources import AnyLaunchDescriptionSource
+
+file, *arguments = sys.argv[1:]
+pairs = [argument.split(":=") for argument in arguments]
+included = IncludeLaunchDescription(AnyLaunchDescriptionSource(file), launch_arguments=pairs)
+service = LaunchService()
+service.include_launch_description(LaunchDescription([included]))
+sys.exit(service.run())
+"""
+
+
+def launch(bench, file, *arguments):
+    command = [sys.executable, "-c", ROS2_LAUNCH, LAUNCH / file, *arguments]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True)
+    bench.callback(lambda: process.poll() is None and os.killpg(process.pid, signal.SIGKILL))
+    return process
+
+
+def interrupt(process):
+    os.killpg(process.pid, signal.SIGINT)
+    log = process.communicate(timeout=60)[0]
+    assert "Traceback" not in log
+    assert "process has died" not in log
+
+
+def test_a_bag_closes_loops_in_a_namespace(bench, tmp_path):
+    laps, parameters = drive(), tmp_path / "robot.yaml"
+    write_bag(tmp_path / "bag", laps.events())
+    parameters.write_text("/**:\n  ros__parameters:\n    keyframes:\n      keep_all: true\n")
+    constraints, tf = bench.listen(channels.CONSTRAINTS, "/r1"), bench.listen(channels.TF)
+    arguments = f"bag:={tmp_path}/bag", f"params_file:={parameters}", "namespace:=r1", "rate:=0"
+    process = launch(bench, "bag.launch.py", *arguments)
+    bench.wait(lambda: any(loop.query.frame == laps.frames - 1 for loop in constraints) and tf)
+    assert abs(constraints[-1].query.frame - constraints[-1].match.frame - LAP) <= 2
+    assert constraints[-1].query.id.robot == "r1"
+    assert abs(stamp_of(tf[-1].transforms[0]) - laps.stamps[-1]) < 10**10
+    interrupt(process)
+
+
+def test_a_robot_starts_only_its_camera_node_from_the_default_file(bench):
+    process = launch(bench, "live.launch.py", "station:=false")
+    bench.wait(lambda: bench.status("camera"))
+    assert "place_node" not in bench.node.get_node_names()
+    interrupt(process)

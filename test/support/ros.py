@@ -1,0 +1,108 @@
+"""A test's own node, which starts the real ones and talks to them as a user would."""
+
+import subprocess
+import sys
+from contextlib import ExitStack
+from functools import cache
+
+from rcl_interfaces.srv import SetParameters
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from loop_closure_ros.geometry.poses import from_row
+from loop_closure_ros.nodes import channels
+from loop_closure_ros.nodes.context import make_executor, ros_context
+from loop_closure_ros.nodes.player import Pace, Player, messages_of
+from loop_closure_ros.nodes.processes import STAGES, running_nodes
+from loop_closure_ros.parameters.live import TopicParameters
+from loop_closure_ros.parameters.loading import load_config
+from loop_closure_ros.simulation.recording import Scenario, simulate
+from loop_closure_ros.simulation.routes import laps
+from support.cameras import CAMERAS
+
+PATIENCE = float(__import__("os").environ.get("P", 300))  # A first start compiles code, perhaps on a busy machine.
+COMMAND = [sys.executable, "-m", "loop_closure_ros"]
+LAP = 40
+EVERY_FRAME = ("keyframes.keep_all:=true", "search.skip_recent:=10")
+
+
+@cache
+def drive(count=1.3, start=0.0, seed=0, **options):
+    """Laps of the hall in small images."""
+    return simulate(Scenario(route=laps(count, LAP, start=start), camera=CAMERAS["pinhole"], **options), seed)
+
+
+def frames(simulation, first, last=None):
+    """The events of some of its frames, with the static transforms."""
+    stamps = simulation.stamps[first:last]
+    return [event for event in simulation.events() if event.stamp in stamps or hasattr(event, "static")]
+
+
+def transform_of(message):
+    t, q = message.transforms[0].transform.translation, message.transforms[0].transform.rotation
+    return from_row([t.x, t.y, t.z, q.x, q.y, q.z, q.w])
+
+
+class Bench(ExitStack):
+    def __enter__(self):
+        self.enter_context(ros_context())
+        self.node = Node("bench")
+        self.callback(self.node.destroy_node)
+        self.executor = make_executor(self.node)
+        self.player = Player(self.node, self.executor, TopicParameters(), Pace())
+        self.reports = self.listen(channels.DIAGNOSTICS)
+        return self
+
+    def start(self, *overrides, stages=STAGES, arguments=()):
+        return self.enter_context(running_nodes(load_config([], overrides), stages, arguments))
+
+    def command(self, *arguments, prefix=()):
+        process = subprocess.Popen([*prefix, *COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+        self.callback(process.communicate)
+        self.callback(process.kill)
+        return process
+
+    def start_all(self, *overrides):
+        processes = self.start(*overrides)
+        self.wait(lambda: self.node.count_subscribers("keyframes") and all(map(self.status, processes)))
+        return processes
+
+    def listen(self, channel, namespace=""):
+        heard = []
+        channel.subscribe(self.node, heard.append, namespace, depth=1000)
+        return heard
+
+    def play(self, events):
+        self.player.play(messages_of(events))
+
+    def wait(self, condition):
+        assert self.player.spin(PATIENCE, condition), "timed out"
+        return condition()
+
+    def request(self, service, name, **fields):
+        client = self.node.create_client(service, name)
+        self.wait(client.service_is_ready)
+        return client.call_async(service.Request(**fields))
+
+    def call(self, service, name, **fields):
+        return self.wait(self.request(service, name, **fields).result)
+
+    def set(self, node, name, value):
+        parameters = [Parameter(name, value=value).to_parameter_msg()]
+        return self.call(SetParameters, f"{node}/set_parameters", parameters=parameters).results[0]
+
+    def status(self, stage):
+        """The latest diagnostics of a node: its values, and its `message`."""
+        for report in reversed(self.reports):
+            if (status := report.status[0]).name.endswith(f"/{stage}_node"):
+                return {"message": status.message, **{each.key: each.value for each in status.values}}
+        return {}
+
+    def wait_for_status(self, stage, key, text):
+        """For `message`, `text` may be a part of it."""
+
+        def agrees(value):
+            return text in value if key == "message" else value == str(text)
+
+        assert self.player.spin(PATIENCE, lambda: agrees(self.status(stage).get(key, ""))), self.status(stage)
+        return self.status(stage)
