@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+import poselib
 
 from loop_closure_ros.features.matching import Matches, match
 from loop_closure_ros.features.steering import aligned
@@ -15,8 +15,8 @@ MAX_EPIPOLAR_ERROR = 0.004  # Of the image's side: about 2 pixels at 640 x 480. 
 MOST_MATCHES = 350
 MIN_TOTAL_QUALITY = 2.5  # Below it, `evidence` cannot score the matches above chance.
 RANSAC_MATCHES = 64
-RANSAC_ROUNDS = 60  # Coherent matches hold few outliers.
-RANSAC_SCALE = 500.0  # OpenCV's tests for degenerate samples expect pixels.
+RANSAC = {"min_iterations": 5, "max_iterations": 60, "success_prob": 0.98}  # Coherent matches hold few outliers.
+RANSAC_SCALE = 500.0
 
 
 class TwoView(NamedTuple):
@@ -53,14 +53,14 @@ def compare(a: View, b: View, least: int) -> TwoView | None:
 
 
 def epipolar_inliers(a: View, b: View, matches: Matches) -> Matches:
-    """OpenCV seeds its RANSAC alike on every call, so the result depends on the matches alone."""
+    """PoseLib seeds its RANSAC alike on every call, so the result depends on the matches alone."""
     flat_a, flat_b = _undistorted(a, matches.a), _undistorted(b, matches.b)
     valid = np.flatnonzero(np.isfinite(flat_a[:, 0] + flat_b[:, 0]))
     best = valid[np.argsort(-matches.quality[valid], kind="stable")[:RANSAC_MATCHES]]
-    limit, matrix = MAX_EPIPOLAR_ERROR * RANSAC_SCALE, None
-    if len(best) >= 8:
-        matrix, _ = cv2.findFundamentalMat(flat_a[best], flat_b[best], cv2.USAC_FAST, limit, 0.98, RANSAC_ROUNDS)
-    if matrix is None:
+    limit = MAX_EPIPOLAR_ERROR * RANSAC_SCALE
+    options = {**RANSAC, "max_epipolar_error": limit}
+    matrix, found = poselib.estimate_fundamental(flat_a[best], flat_b[best], options, {"max_iterations": 2})
+    if found["num_inliers"] < 8:
         return matches.select(slice(0))
     lines_b, lines_a = flat_a @ matrix[:, :2].T + matrix[:, 2], flat_b @ matrix[:2, :2] + matrix[2, :2]
     misses = (lines_b[:, :2] * flat_b).sum(axis=1) + lines_b[:, 2]

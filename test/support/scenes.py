@@ -106,7 +106,7 @@ class Outcome:
 
     def shared_view(self, loop):
         """The larger share of one image's pixels that the other camera sees too."""
-        scenario, camera = self.simulation.scenario, CAMERA.resized(64, 48)
+        scenario, camera = self.simulation.scenario, self.simulation.scenario.camera.resized(64, 48)
         poses = [self.simulation.truth[end.frame] @ scenario.T_body_camera for end in (loop.query, loop.match)]
         depths = [scenario.scene.render(camera, pose)[1] for pose in poses]
         rays = camera.rays(np.mgrid[:48, :64][::-1].reshape(2, -1).T)
