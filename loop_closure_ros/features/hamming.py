@@ -17,4 +17,4 @@ def popcount(_context: Any, word: Any) -> Any:
 
 def as_words(descriptors: Array) -> Array:
     """Packed bits (N, D) as 64-bit words (N, D / 8)."""
-    return np.require(descriptors, np.uint8, ["C", "W", "A"]).view(np.uint64)
+    return (descriptors if descriptors.flags.carray else descriptors.copy()).view(np.uint64)

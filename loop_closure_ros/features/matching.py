@@ -25,7 +25,7 @@ class Matches(NamedTuple):
 
 
 def match(a: Array, b: Array) -> Matches:
-    """Mutual nearest neighbours."""
+    """Mutual nearest neighbours, the least ambiguous first."""
     if len(a) < 2 or len(b) < 2:
         return Matches(np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0))
     if a.dtype == np.uint8:
@@ -33,9 +33,11 @@ def match(a: Array, b: Array) -> Matches:
     else:
         nearest, best, second, back = _nearest_vectors(a @ b.T)
     span = _span(a, b)
-    rows = np.flatnonzero((back[nearest] == np.arange(len(a))) & (best <= MAX_UNLIKENESS * span))
+    rows = ((back[nearest] == np.arange(len(a))) & (best <= MAX_UNLIKENESS * span)).nonzero()[0]
     second = np.maximum(second[rows], 1e-6)
-    return Matches(rows, nearest[rows].astype(int), 1 - best[rows] / second, second / span)
+    ratios = best[rows] / second
+    order = ratios.argsort(kind="stable")
+    return Matches(rows[order], nearest[rows[order]].astype(int), 1 - ratios[order], second[order] / span)
 
 
 def unlikeness(a: Array, b: Array, pairs: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, inverse
+from loop_closure_ros.geometry.ray_table import rays
 from loop_closure_ros.geometry.triangulation import triangulate
 from loop_closure_ros.records.keyframes import Features, Keyframe
 
@@ -30,10 +31,10 @@ def nearness(keyframe: Keyframe, features: Features) -> Array | None:
         return _from_depth(keyframe.depth, keyframe.camera, features)
     if keyframe.right is None or keyframe.right_camera is None or keyframe.T_camera_right is None:
         return None
-    left = keyframe.camera.rays(features.pixels)
+    left = rays(keyframe.camera, features.pixels)
     T_right_left = inverse(keyframe.T_camera_right)
     far_away = keyframe.right_camera.project(left @ T_right_left[:3, :3].T)
-    right = keyframe.right_camera.rays(_tracked(keyframe.image, keyframe.right, features.pixels, far_away))
+    right = rays(keyframe.right_camera, _tracked(keyframe.image, keyframe.right, features.pixels, far_away))
     near, sensitivity, off_line = triangulate(left, right, T_right_left)
     sigma = STEREO_SIGMA_PIXELS / keyframe.camera.focal / sensitivity
     good = (off_line * keyframe.camera.focal < MAX_OFF_LINE_PIXELS) & (near > -2 * sigma)
@@ -45,7 +46,7 @@ def _from_depth(depth: Array, camera: Camera, features: Features) -> Array:
     samples = depth[spots[..., 1].clip(0, depth.shape[0] - 1), spots[..., 0].clip(0, depth.shape[1] - 1)]
     samples = np.where(np.isfinite(samples) & (samples > 1e-3), samples, np.nan)
     step = (np.fmax.reduce(samples, axis=1) - np.fmin.reduce(samples, axis=1)) / samples[:, 0]
-    near = np.where(step < MAX_DEPTH_STEP, camera.rays(features.pixels)[:, 2] / samples[:, 0], np.nan)
+    near = np.where(step < MAX_DEPTH_STEP, rays(camera, features.pixels)[:, 2] / samples[:, 0], np.nan)
     return np.column_stack([near, np.hypot(DEPTH_SIGMA, near * (DEPTH_SHARE_SIGMA + step / 4))]).astype(np.float32)
 
 

@@ -27,9 +27,9 @@ _ASLANT = [
 _THROUGH = [(-2 + 1j, 5 + 2j)]
 TESTS = np.array(_RADIAL + _ACROSS + _ASLANT + _THROUGH) * np.exp(2j * np.pi * np.arange(TURNS) / TURNS)[:, None, None]
 
-ROLL_FEATURES = 450
+ROLL_FEATURES = 320
 MIN_ROLL_QUALITY = 0.15
-MIN_ROLL_VOTES = 6
+MIN_ROLL_VOTES = 5
 
 
 def _byte_directions() -> Array:
@@ -47,19 +47,16 @@ def steered(descriptors: Array) -> Array:
     return _steer(descriptors, _DIRECTIONS)[0]
 
 
-def aligned(a: Array, b: Array) -> Array:
-    """Descriptors `a`, all turned by the roll between their image and that of `b`. Other kinds pass unchanged."""
+def roll(a: Array, b: Array) -> float:
+    """The angle that turns the image of descriptors `a` like that of `b`. Zero if unclear, or for other kinds."""
     if a.dtype != np.uint8:
-        return a
-    (own_a, angles_a), (own_b, angles_b) = (
-        _steer(a[:ROLL_FEATURES], _DIRECTIONS),
-        _steer(b[:ROLL_FEATURES], _DIRECTIONS),
-    )
+        return 0.0
+    (own_a, angles_a), (own_b, angles_b) = (_steer(each[:ROLL_FEATURES], _DIRECTIONS) for each in (a, b))
     found = match(own_a, own_b)
     rolls = (angles_b[found.b] - angles_a[found.a])[found.quality > MIN_ROLL_QUALITY]
     votes = np.exp(8 * (np.cos((rolls[:, None] - np.arange(TURNS)) * (2 * np.pi / TURNS)) - 1)).sum(axis=0)
     turn = int(votes.argmax())
-    return turned(a, turn * 2 * np.pi / TURNS) if votes[turn] >= MIN_ROLL_VOTES else a
+    return turn * 2 * np.pi / TURNS if votes[turn] >= MIN_ROLL_VOTES else 0.0
 
 
 def turned(descriptors: Array, angle: float) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from loop_closure_ros.compiled import compiled
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.records.keyframes import View
 
 REACH = 0.2  # Of the image's side: how far away a neighbour may be.
 NEAREST = 0.012  # Of the image's side: anything closer is the same corner at another scale.
@@ -17,16 +18,27 @@ MOST_NEIGHBOURS = 12
 MIN_SUPPORT = 4
 
 
+def side(view: View) -> float:
+    """The side of a square as large as the image: the unit that makes thresholds independent of resolution."""
+    return float(view.size[0] * view.size[1]) ** 0.5
+
+
+def spots(view: View) -> Array:
+    """Feature positions as complex numbers, in units of the image's side."""
+    return (np.ascontiguousarray(view.features.pixels, np.float32) / side(view)).view(np.complex64)[:, 0]
+
+
 @compiled
 def coherent(a: Array, b: Array) -> Array:
-    """Which matches are supported. Positions are complex numbers, in units of their image's side."""
+    """Which matches are supported, given their spots. The best should come first."""
     kept, near = np.zeros(len(a), np.bool_), np.empty(len(a), np.bool_)
     ax, ay, bx, by = a.real.copy(), a.imag.copy(), b.real.copy(), b.imag.copy()
     from_a, from_b = np.empty(MOST_NEIGHBOURS, a.dtype), np.empty(MOST_NEIGHBOURS, a.dtype)
+    reach, zoom, nearest = np.float32(REACH**2), np.float32(MAX_ZOOM**2), np.float32(NEAREST**2)
     for i in range(len(a)):
         for j in range(len(a)):
             la, lb = (ax[j] - ax[i]) ** 2 + (ay[j] - ay[i]) ** 2, (bx[j] - bx[i]) ** 2 + (by[j] - by[i]) ** 2
-            near[j] = (max(la, lb) < min(REACH**2, min(la, lb) * MAX_ZOOM**2)) & (la > NEAREST**2)
+            near[j] = (max(la, lb) < min(reach, min(la, lb) * zoom)) & (la > nearest)
         found = 0
         for j in range(len(a)):
             if near[j]:

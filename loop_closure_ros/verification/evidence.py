@@ -7,7 +7,8 @@ import numpy as np
 
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import View
-from loop_closure_ros.verification.two_view import TwoView, side, spots
+from loop_closure_ros.verification.coherence import side, spots
+from loop_closure_ros.verification.two_view import TwoView
 
 CELLS_PER_SIDE = 12
 FULL_QUALITY = 0.4
@@ -31,7 +32,8 @@ def weigh(a: View, b: View, found: TwoView) -> Evidence:
     """
     inliers = found.inliers
     shape = tuple(int(length / side(a) * CELLS_PER_SIDE) + 1 for length in a.size[::-1])
-    here, there, everywhere = spots(a, inliers.a), spots(b, inliers.b), spots(a)
+    everywhere = spots(a)
+    here, there = everywhere[inliers.a], spots(b)[inliers.b]
     score = float(np.sqrt(_by_cell(here, shape, np.minimum(inliers.quality / FULL_QUALITY, 1) ** 2)).sum())
 
     moved = ((everywhere - here.mean()) * found.zoom + there.mean()) * side(b)

@@ -9,8 +9,8 @@ from loop_closure_ros.compiled import compiled
 from loop_closure_ros.features.matching import Matches, unlikeness
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import View
-from loop_closure_ros.verification.coherence import distinct, squared
-from loop_closure_ros.verification.two_view import TwoView, epipolar_inliers, spots
+from loop_closure_ros.verification.coherence import distinct, spots, squared
+from loop_closure_ros.verification.two_view import TwoView, epipolar_inliers
 
 MAX_UNLIKENESS = 0.22
 REACH = 0.25  # Of the image's side: how far from an inlier its motion still guides.

@@ -1,13 +1,16 @@
 """The verification stage: decide which candidate, if any, is a loop."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.records.keyframes import View
 from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, LoopConstraint, Rejection, Verdict
 from loop_closure_ros.verification import agreement
 from loop_closure_ros.verification.evidence import CHANCE_SCORE, Evidence, weigh
+from loop_closure_ros.verification.glance import Glance, glance
 from loop_closure_ros.verification.guided import rematched
 from loop_closure_ros.verification.metric import Side
 from loop_closure_ros.verification.plausibility import Fit, fit
@@ -20,6 +23,9 @@ MOST_POINTS = 100
 MIN_SCORE = 1.5 * CHANCE_SCORE
 MAX_ZOOM = 2.5  # Beyond it, one camera sees the place only from afar.
 FEW_POINTS = 50
+MIN_PROMISE = 0.3
+GREAT_PROMISE = 20.0  # No other candidate is worth a glance, unless this one fails.
+OTHER_SESSION_WEIGHT = 3.0  # A loop into another session also ties this one to the map.
 
 
 class Overlap(NamedTuple):
@@ -43,20 +49,20 @@ class VerificationStage:
         self.config = config
 
     def verify(self, proposed: LoopCandidates) -> Verdict:
-        overlaps, rejections = self._overlaps(proposed)
+        rejections = []
         matches: list[LoopConstraint] = []
         confirmed: list[LoopConstraint] = []
-        for overlap in overlaps:
+        for candidate, seen in _most_promising_first(proposed):
             try:
-                if confirmed and (confirmed[-1].kind is Kind.METRIC or proposed.query.pose.T_odom_body is None):
-                    raise Refused("outranked")
-                match, is_loop = self._judge(proposed, overlap)
+                match, is_loop = self._judge(proposed, self._overlap(proposed.query, candidate, seen))
                 matches.append(match)
                 if not is_loop:
                     raise Refused("unconfirmed")
                 confirmed.append(match)
+                if match.kind is Kind.METRIC or proposed.query.pose.T_odom_body is None:
+                    break
             except Refused as refusal:
-                rejections.append(Rejection(overlap.candidate.view.pose.id, str(refusal)))
+                rejections.append(Rejection(candidate.view.pose.id, str(refusal)))
         loops = []
         if confirmed:
             best = max(confirmed, key=lambda loop: agreement.STRENGTH[loop.kind])
@@ -65,23 +71,15 @@ class VerificationStage:
         self.counts.update(f"rejected.{rejection.reason}" for rejection in rejections)
         return Verdict(proposed.query.pose.id, tuple(matches), tuple(loops), tuple(rejections))
 
-    def _overlaps(self, proposed: LoopCandidates) -> tuple[list[Overlap], list[Rejection]]:
-        """The candidates that share a view with the query, best first, and those that do not."""
-        query, least = proposed.query, self.config.verification.min_inliers
-        overlaps, rejections = [], []
-        for candidate in proposed.candidates:
-            view = candidate.view
-            if (found := compare(query, view, least)) is None:
-                rejections.append(Rejection(view.pose.id, "few_inliers"))
-            elif (evidence := weigh(query, view, found)).score < MIN_SCORE:
-                rejections.append(Rejection(view.pose.id, "ambiguous_matches"))
-            elif not 1 / MAX_ZOOM < abs(found.zoom) < MAX_ZOOM:
-                rejections.append(Rejection(view.pose.id, "distant_view"))
-            else:
-                overlaps.append(Overlap(candidate, found, evidence))
-                if self._is_decisive(evidence):
-                    break
-        return sorted(overlaps, key=lambda overlap: -overlap.evidence.score), rejections
+    def _overlap(self, query: View, candidate: Candidate, seen: Glance) -> Overlap:
+        view, least = candidate.view, self.config.verification.min_inliers
+        if seen.promise < MIN_PROMISE or (found := compare(query, view, seen.descriptors, least)) is None:
+            raise Refused("few_inliers")
+        if (evidence := weigh(query, view, found)).score < MIN_SCORE:
+            raise Refused("ambiguous_matches")
+        if not 1 / MAX_ZOOM < abs(found.zoom) < MAX_ZOOM:
+            raise Refused("distant_view")
+        return Overlap(candidate, found, evidence)
 
     def _is_decisive(self, evidence: Evidence) -> bool:
         limits = self.config.verification
@@ -115,3 +113,18 @@ class VerificationStage:
         if belief is Fit.EXPECTED or (belief >= Fit.PLAUSIBLE and self._is_decisive(evidence)):
             return replace(match, score=max(total, limits.min_score)), True
         return replace(match, score=total), earlier is not None and total >= limits.min_score
+
+
+def _most_promising_first(proposed: LoopCandidates) -> Iterator[tuple[Candidate, Glance]]:
+    def worth(entry: tuple[Candidate, Glance]) -> float:
+        own_session = entry[0].view.pose.id.route == proposed.query.pose.id.route
+        return entry[1].promise * (1 if own_session else OTHER_SESSION_WEIGHT)
+
+    waiting = []
+    for candidate in proposed.candidates:
+        entry = candidate, glance(proposed.query, candidate.view)
+        if worth(entry) >= GREAT_PROMISE:
+            yield entry
+        else:
+            waiting.append(entry)
+    yield from sorted(waiting, key=worth, reverse=True)

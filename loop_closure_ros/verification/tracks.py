@@ -6,6 +6,7 @@ import numpy as np
 
 from loop_closure_ros.features.matching import match
 from loop_closure_ros.features.steering import turned
+from loop_closure_ros.geometry import ray_table
 from loop_closure_ros.geometry.poses import Array, Pose, between
 from loop_closure_ros.geometry.triangulation import triangulate
 from loop_closure_ros.records.keyframes import View
@@ -28,7 +29,7 @@ def sighted(view: View, features: Array) -> Sightings:
     found = view.features
     nearness = np.full((len(features), 2), np.nan) if found.nearness is None else found.nearness[features].astype(float)
     sigmas = found.sigmas[features].astype(float) / view.camera.focal
-    return Sightings(view.camera.rays(found.pixels[features]), sigmas, nearness)
+    return Sightings(ray_table.rays(view.camera, found.pixels[features]), sigmas, nearness)
 
 
 def followed(view: View, features: Array, rays: Array, neighbour: View) -> Sightings:

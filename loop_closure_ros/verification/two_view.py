@@ -6,10 +6,11 @@ import numpy as np
 import poselib
 
 from loop_closure_ros.features.matching import Matches, match
-from loop_closure_ros.features.steering import aligned
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.geometry.ray_table import rays
 from loop_closure_ros.records.keyframes import View
-from loop_closure_ros.verification.coherence import coherent, distinct
+from loop_closure_ros.verification.coherence import coherent, distinct, side, spots
+from loop_closure_ros.verification.glance import glance
 
 MAX_EPIPOLAR_ERROR = 0.004  # Of the image's side: about 2 pixels at 640 x 480. Coarse features get their own sigma.
 MOST_MATCHES = 350
@@ -25,31 +26,20 @@ class TwoView(NamedTuple):
     descriptors: Array  # Those of a, turned to suit b.
 
 
-def side(view: View) -> float:
-    """The side of a square as large as the image: the unit that makes thresholds independent of resolution."""
-    return float(view.size[0] * view.size[1]) ** 0.5
-
-
-def spots(view: View, features: Array | slice = slice(None)) -> Array:
-    """Feature positions as complex numbers, in units of the image's side."""
-    return (view.features.pixels[features] / side(view)).astype(np.float64).view(np.complex128)[:, 0]
-
-
-def compare(a: View, b: View, least: int) -> TwoView | None:
-    """None with fewer than `least` inliers."""
-    descriptors = aligned(a.features.descriptors, b.features.descriptors)
-    found = match(descriptors, b.features.descriptors)
-    found = found.select(np.argsort(-found.quality, kind="stable")[:MOST_MATCHES])
-    found = found.select(coherent(spots(a, found.a), spots(b, found.b)))
-    found = found.select(np.argsort(a.features.sigmas[found.a] + b.features.sigmas[found.b], kind="stable"))
-    found = found.select(distinct(spots(a, found.a)))
+def compare(a: View, b: View, descriptors: Array, least: int) -> TwoView | None:
+    """`descriptors` are a's, as `glance` has turned them. None with fewer than `least` inliers."""
+    spots_a, spots_b = spots(a), spots(b)
+    found = match(descriptors, b.features.descriptors).select(slice(MOST_MATCHES))
+    kept = coherent(spots_a[found.a], spots_b[found.b]).nonzero()[0]
+    kept = kept[(a.features.sigmas[found.a[kept]] + b.features.sigmas[found.b[kept]]).argsort(kind="stable")]
+    found = found.select(kept[distinct(spots_a[found.a[kept]])])
     if len(found.a) < least or found.quality.sum() < MIN_TOTAL_QUALITY:
         return None
     found = epipolar_inliers(a, b, found)
     if len(found.a) < least:
         return None
-    offsets = spots(a, found.a) - spots(a, found.a).mean()
-    return TwoView(found, complex(np.vdot(offsets, spots(b, found.b)) / np.vdot(offsets, offsets)), descriptors)
+    offsets = spots_a[found.a] - spots_a[found.a].sum() / len(found.a)
+    return TwoView(found, complex(np.vdot(offsets, spots_b[found.b]) / np.vdot(offsets, offsets)), descriptors)
 
 
 def epipolar_inliers(a: View, b: View, matches: Matches) -> Matches:
@@ -70,7 +60,7 @@ def epipolar_inliers(a: View, b: View, matches: Matches) -> Matches:
 
 def matched_pixels(a: View, b: View) -> tuple[Array, Array]:
     """The inliers' pixels in each view, for drawing."""
-    if (found := compare(a, b, least=8)) is None:
+    if (found := compare(a, b, glance(a, b).descriptors, least=8)) is None:
         return np.empty((0, 2)), np.empty((0, 2))
     return a.features.pixels[found.inliers.a], b.features.pixels[found.inliers.b]
 
@@ -78,5 +68,5 @@ def matched_pixels(a: View, b: View) -> tuple[Array, Array]:
 def _undistorted(view: View, features: Array) -> Array:
     if view.camera is None:
         return view.features.pixels[features].astype(float) * (RANSAC_SCALE / side(view))
-    rays = view.camera.rays(view.features.pixels[features])
-    return rays[:, :2] / rays[:, 2:] * (view.camera.focal * RANSAC_SCALE / side(view))
+    seen = rays(view.camera, view.features.pixels[features])
+    return seen[:, :2] / seen[:, 2:] * (view.camera.focal * RANSAC_SCALE / side(view))
