@@ -8,6 +8,7 @@ level before it is enlarged, and descriptors sample the levels only where they n
 from typing import Any
 
 from loop_closure_ros.networks.extra import learned_extra
+from loop_closure_ros.networks.selu import Selu
 
 with learned_extra():
     import torch
@@ -24,6 +25,10 @@ class SparseAliked:
         for block in model.block1, model.block2:
             block.conv1, block.bn1 = fuse_conv_bn_eval(block.conv1, block.bn1), torch.nn.Identity()
             block.conv2, block.bn2 = fuse_conv_bn_eval(block.conv2, block.bn2), torch.nn.Identity()
+        for parent in list(model.modules()):
+            for name, child in parent._modules.items():  # `named_children` would name a shared one only once.
+                if isinstance(child, torch.nn.SELU):
+                    setattr(parent, name, Selu())
         first = model.block1.conv1
         first.weight.data = first.weight.sum(dim=1, keepdim=True)  # Grey is three equal colours.
         self._model = model.to(device, memory_format=torch.channels_last)
@@ -36,7 +41,7 @@ class SparseAliked:
         eighth = model.block3(model.pool4(half))
         coarsest = model.block4(model.pool4(eighth))
         stages = (model.conv1, full), (model.conv2, half), (model.conv3, eighth), (model.conv4, coarsest)
-        return [torch.selu_(_mix(features, conv.weight)) for conv, features in stages]
+        return [model.gate(_mix(features, conv.weight)) for conv, features in stages]
 
     def scores(self, levels: list[torch.Tensor]) -> torch.Tensor:
         """How good a keypoint each pixel is, from 0 to 1."""
@@ -58,7 +63,7 @@ class SparseAliked:
         reach = max(levels[0].shape[2:]) / 4
         offsets = functional.linear(seen, steer.weight.flatten(1), steer.bias).clamp(-reach, reach)
         samples = _sample(levels, points[:, None] + offsets.unflatten(1, (2, -1)).mT)
-        samples = torch.selu_(functional.linear(samples, head.sf_conv.weight.flatten(1)))
+        samples = gate(functional.linear(samples, head.sf_conv.weight.flatten(1)))
         return functional.normalize((samples.flatten(1) @ head.agg_weights.flatten(0, 1)).float(), dim=1)
 
 

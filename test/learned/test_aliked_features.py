@@ -13,6 +13,7 @@ pytest.importorskip("kornia.feature.aliked", reason="needs the extra `learned` a
 
 from loop_closure_ros.features.aliked import MIN_SCORE, make_detector  # noqa: E402
 from loop_closure_ros.networks.aliked_weights import load_aliked  # noqa: E402
+from loop_closure_ros.networks.selu import Selu  # noqa: E402
 
 CONFIG = changed(Config(), {"features.count": 300, "device": "cpu"})
 
@@ -35,6 +36,11 @@ def test_agrees_with_the_dense_network(garden, model):
     assert len(ours) == 150
     assert np.percentile(distances, 90) < 0.1
     assert np.percentile(np.sum(ours.descriptors * dense.descriptors.numpy()[nearest], axis=1), 10) > 0.99
+
+
+def test_the_quick_selu_is_torchs_in_any_memory_layout():
+    values = torch.linspace(-40, 40, 8000).reshape(1, 8, 25, 40).contiguous(memory_format=torch.channels_last)
+    assert torch.allclose(Selu()(values.clone()), torch.selu(values), atol=3e-5)
 
 
 def test_sigmas_cover_the_error_under_a_known_warp(detect, garden):
