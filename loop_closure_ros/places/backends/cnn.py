@@ -10,7 +10,7 @@ from loop_closure_ros.networks.extra import learned_extra
 from loop_closure_ros.networks.hub import load_hub_model
 from loop_closure_ros.networks.inputs import as_imagenet
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.places.indexes.dense import DenseBackend, unit
+from loop_closure_ros.places.indexes.dense import DenseBackend, whole_image
 from loop_closure_ros.records.keyframes import Features, Keyframe
 
 with learned_extra():
@@ -43,4 +43,4 @@ class Cnn(DenseBackend):
         batch = torch.from_numpy(as_imagenet(grey)).to(self._device, memory_format=torch.channels_last)
         with torch.inference_mode(), half_precision(self._device):
             vector = self._network(batch).float().cpu().numpy().ravel()
-        return (unit(vector) * bool(len(features))).astype(np.float16)  # All blank images would look alike.
+        return whole_image(vector, features)

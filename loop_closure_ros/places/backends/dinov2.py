@@ -6,7 +6,7 @@ import numpy as np
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.networks.patch_tokens import PatchTokens
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.places.indexes.dense import DenseBackend, unit
+from loop_closure_ros.places.indexes.dense import DenseBackend, unit, whole_image
 from loop_closure_ros.records.keyframes import Features, Keyframe
 
 # Rows and columns. Bands still agree after a step or turn to one side; cells tell places apart when the light changes.
@@ -23,7 +23,8 @@ class Dinov2(DenseBackend):
 
     def describe(self, keyframe: Keyframe, features: Features) -> Array:
         tokens = self._tokens(keyframe.image)
-        return np.concatenate([unit(unit(_pooled(tokens, *grid)).ravel()) for grid in GRIDS]).astype(np.float16)
+        vector = np.concatenate([unit(unit(_pooled(tokens, *grid)).ravel()) for grid in GRIDS])
+        return whole_image(vector, features)
 
 
 def _pooled(tokens: Array, rows: int, columns: int) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from loop_closure_ros.geometry.poses import Array
-from loop_closure_ros.places.indexes.dense import DenseBackend, unit
+from loop_closure_ros.places.indexes.dense import DenseBackend, whole_image
 from loop_closure_ros.places.training import Trainable, fit_projection, project
 from loop_closure_ros.records.keyframes import Features, Keyframe
 
@@ -38,8 +38,7 @@ class Gist(Trainable, DenseBackend):
     def describe(self, keyframe: Keyframe, features: Features) -> Array:
         if not self.model:
             return np.empty(0, np.float16)
-        vector = unit(project(self.model, self.training_rows(keyframe, features))[0])
-        return (vector * bool(len(features))).astype(np.float16)  # All blank images would look alike.
+        return whole_image(project(self.model, self.training_rows(keyframe, features))[0], features)
 
 
 def gabor_energy(image: Array) -> Array:

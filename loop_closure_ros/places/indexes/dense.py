@@ -7,6 +7,7 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.backend import Backend
 from loop_closure_ros.places.indexes.rows import Rows
+from loop_closure_ros.records.keyframes import Features
 
 BLOCK = 65536  # So many products of two bytes fit a 32-bit sum.
 
@@ -20,6 +21,11 @@ def unit(vectors: Array) -> Array:
 def signed_root(values: Array) -> Array:
     """Damp the large values, which repeated texture causes."""
     return np.sign(values) * np.sqrt(np.abs(values))
+
+
+def whole_image(vector: Array, features: Features) -> Array:
+    """A unit description; zero for an image without features, since all blank images would look alike."""
+    return (unit(vector) * bool(len(features))).astype(np.float16)
 
 
 class DenseBackend(Backend):
