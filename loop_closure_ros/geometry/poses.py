@@ -39,9 +39,9 @@ def from_row(row: Array | Sequence[float]) -> Pose:
 
 
 def to_row(pose: Pose) -> Array:
-    """Write `tx ty tz qx qy qz qw`, with qw >= 0."""
-    quaternion = Rotation.from_matrix(pose[:3, :3]).as_quat()
-    return np.concatenate([pose[:3, 3], np.copysign(1, quaternion[3]) * quaternion])
+    """Write `tx ty tz qx qy qz qw`, with qw >= 0. A stack of poses gives a row for each."""
+    quaternion = Rotation.from_matrix(pose[..., :3, :3]).as_quat()
+    return np.concatenate([pose[..., :3, 3], np.copysign(1, quaternion[..., 3:]) * quaternion], axis=-1)
 
 
 def inverse(pose: Pose) -> Pose:
