@@ -70,9 +70,11 @@ else
 # The wheels put .venv/lib on the library path, so that nothing has to be sourced.
 .venv/.built: .venv/.installed $(INTERFACES)
 	PATH="$(VENV)/bin:$$PATH" AMENT_PREFIX_PATH="$(VENV)" CMAKE_PREFIX_PATH="$(VENV)" \
-		$(COLCON) --symlink-install --paths . environment/tf2_msgs $(CMAKE_ARGS)
+		$(COLCON) --symlink-install --paths . environment/tf2_msgs $(CMAKE_ARGS) \
+		-DCMAKE_PROJECT_loop_closure_ros_INCLUDE="$(CURDIR)/environment/quick-messages.cmake"
 	ln -sf "$(WORKSPACE)"/install/lib/*.so .venv/lib/
 	echo "$(WORKSPACE)"/install/lib/python3*/site-packages > "$(SITE)/workspace.pth"
+	"$(VENV)/bin/python" -m compileall -q loop_closure_ros "$(WORKSPACE)"/install/lib/python3*/site-packages/*/{msg,srv}
 	touch $@
 
 endif

@@ -1,14 +1,12 @@
 """`loop-closure live`: start the nodes, each as a process."""
 
 import argparse
-import os
-import signal
 
 from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.errors import ParameterError
-from loop_closure_ros.nodes.processes import STAGES, require_ros, ros_arguments, running_nodes
+from loop_closure_ros.nodes.processes import STAGES, require_ros, ros_arguments, run_nodes
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+LOG_LEVELS = ("info", "warn", "error")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NODE",
         help=f"start only some: {' '.join(STAGES)}",
     )
+    parser.add_argument("--log-level", choices=LOG_LEVELS, default="info", help="of the nodes (default: info)")
 
 
 def add_name_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,16 +39,7 @@ def checked_name_arguments(args: argparse.Namespace) -> list[str]:
 def main(args: argparse.Namespace) -> int:
     """Ends when told to, or with the status of the first node that ends."""
     config, arguments = config_from(args), checked_name_arguments(args)
-    for number in STOP_SIGNALS:
-        signal.signal(number, _stop)
-    with running_nodes(config, list(dict.fromkeys(args.nodes)), arguments) as processes:
-        if not processes:
-            raise ParameterError("there is no node to start, since graph.enabled is false")
-        ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
-    return ended.si_status if ended else 1
-
-
-def _stop(*_: object) -> None:
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    raise SystemExit(0)
+    stages = [stage for stage in STAGES if stage in args.nodes and (stage != "pose_graph" or config.graph.enabled)]
+    if not stages:
+        raise ParameterError("there is no node to start, since graph.enabled is false")
+    return run_nodes(config, stages, [*arguments, "--log-level", args.log_level])

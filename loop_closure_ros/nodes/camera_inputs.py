@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 IMAGE_QUEUE = 10
 POSE_QUEUE = 500
+PARTNER_SECONDS = 0.2  # After the images' topic is found, for that of depth or the right camera to be found too.
 RECTIFIED = {"auto": None, "raw": False, "rectified": True}
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class CameraInputs:
         self.sensor = ""  # Settled when images start.
         self.image_stamp = self.odometry_stamp = 0  # Of the newest that were taken in.
         self.last_image = time.monotonic()
-        self._images_seen = False
+        self._found: float | None = None  # When the images' topic was.
         self._pairing: Pairing | None = None
         for only_new in (False, True):  # A bag may replay static transforms without latching them.
             TF_STATIC.subscribe(node, partial(self._on_transforms, True), only_new=only_new)
@@ -58,11 +59,13 @@ class CameraInputs:
         self._images = self._image_feed(topics.image, "compressed", self._on_image)
 
     def poll(self) -> None:
-        if self._images_seen and not self.sensor:
+        if self._found is None and self._images.on_offer():
+            self._found = time.monotonic()
+        grace = PARTNER_SECONDS if self._wanted == "auto" else 0
+        if not self.sensor and self._found is not None and time.monotonic() - self._found >= grace:
             self._settle_sensor()
         for feed in self._feeds:
             feed.poll()
-        self._images_seen = self._images_seen or self._images.on_offer() is not None
         if self._pairing:
             self._pairing.give_up_on_old()
 

@@ -24,6 +24,7 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.inputs import Event, Frame
 
 POLL_SECONDS = 0.25
+EAGER_SECONDS = 0.05  # Until the images are found.
 SILENCE_SECONDS = 2.5
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ class CameraNode(StageNode):
         MAP_OPENED.subscribe(self, self._on_map, self.config.link.station)
         self.create_service(SetBool, "pause", self._pause)
         self.every(POLL_SECONDS, self._poll)
+        self._eager = self.every(EAGER_SECONDS, self._look_for_images)
 
     def configure(self, config: Config) -> None:
         self.stage.configure(replace(config, robot=self.robot))
@@ -96,6 +98,11 @@ class CameraNode(StageNode):
                 )
             )
 
+    def _look_for_images(self) -> None:
+        self._inputs.poll()
+        if self._inputs.sensor:
+            self._eager.cancel()
+
     def _poll(self) -> None:
         self._inputs.poll()
         self._outbox.resend_overdue()
@@ -108,8 +115,9 @@ class CameraNode(StageNode):
         self._send_keyframes()
 
     def _on_map(self, path: String) -> None:
+        """A new map gets its first keyframe even from a robot at rest."""
         if self._map not in ("", path.data):
-            self.stage.new_session()
+            self.stage.force_keyframe()
         self._map = path.data
 
     def _pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:

@@ -59,8 +59,8 @@ class Channel:
 
 KEYFRAMES = Channel("keyframes", msg.Keyframe, KEYFRAMES_IN_FLIGHT, latched=True)
 KEYFRAME_POSES = Channel("keyframe_poses", msg.KeyframePose, KEYFRAMES_IN_FLIGHT * MAX_ROBOTS, latched=True)
-CANDIDATES = Channel("candidates", msg.LoopCandidates)
-VERDICTS = Channel("verdicts", msg.Verdict, 10)
+CANDIDATES = Channel("candidates", msg.LoopCandidates, 10)
+VERDICTS = Channel("verdicts", msg.Verdict, 10, latched=True)
 CONSTRAINTS = Channel("constraints", msg.LoopConstraint, 1000)
 RETRACTIONS = Channel("retractions", msg.Retraction, 1000)
 RELOCALIZATIONS = Channel("relocalizations", msg.Relocalization, MAX_ROBOTS)

@@ -24,7 +24,7 @@ from loop_closure_ros.records.keyframes import KeyframeId
 from loop_closure_ros.records.localisation import Region
 from loop_closure_ros.records.loops import LoopConstraint, Retraction, Verdict
 
-TICK_SECONDS = 0.25
+TICK_SECONDS = 0.05
 PATIENCE_SECONDS = 30.0  # For the verification node, whose first start compiles code.
 IN_FLIGHT = channels.KEYFRAMES_IN_FLIGHT * channels.MAX_ROBOTS
 
@@ -50,7 +50,6 @@ class PlaceNode(StageNode):
         super().__init__("place_node")
         self._jobs: deque[_Job] = deque()
         self._acknowledged: OrderedDict[KeyframeId, None] = OrderedDict()
-        self._started = time.monotonic()
         self._candidates = channels.CANDIDATES.publisher(self)
         self._keyframe_poses = channels.KEYFRAME_POSES.publisher(self)
         self._constraints = channels.CONSTRAINTS.publisher(self)
@@ -62,9 +61,8 @@ class PlaceNode(StageNode):
         channels.CORRECTED_POSES.subscribe(self, lambda poses: self.stage.store_poses(corrected_from_msg(poses)))
         self._adopt(open_stage(self.config))
         MapServices(self, self._reset)
-        self._listening = False
-        self.every(TICK_SECONDS, self._tick)
-        self._tick()
+        self._ticking = self.every(TICK_SECONDS, self._tick)
+        channels.KEYFRAMES.subscribe(self, self._on_keyframe, depth=IN_FLIGHT)
 
     def configure(self, config: Config) -> None:
         self.stage.configure(replace(config, map=self.stage.config.map))
@@ -88,16 +86,11 @@ class PlaceNode(StageNode):
             self._acknowledge(self._jobs.popleft().message.pose)
 
     def _tick(self) -> None:
-        """Keyframes are taken once the verification node is there, so that the first ones are judged too."""
-        if self._jobs:
+        if not self._jobs:
+            self._ticking.cancel()
+        elif self._jobs[0].proposed:
             self._jobs[0].waited += TICK_SECONDS
-        if self._listening:
-            self._advance()
-        elif self._candidates.get_subscription_count() and self.count_publishers(channels.VERDICTS.name):
-            channels.KEYFRAMES.subscribe(self, self._on_keyframe, depth=IN_FLIGHT)
-            self._listening = True
-        elif time.monotonic() - self._started > PATIENCE_SECONDS:
-            log.warning("waiting for a verification node in the namespace %s", self.get_namespace())
+        self._advance()
 
     def _on_keyframe(self, message: msg.Keyframe) -> None:
         arrived, keyframe = time.monotonic(), id_from_msg(message.pose.id)
@@ -110,6 +103,8 @@ class PlaceNode(StageNode):
                 self._acknowledge(message.pose)  # Or its camera would send it for ever.
                 raise
             self._jobs.append(_Job(message, prepared, arrived))
+            if self._ticking.is_canceled():
+                self._ticking.reset()
             self._advance()
 
     def _on_verdict(self, message: msg.Verdict) -> None:
@@ -117,7 +112,7 @@ class PlaceNode(StageNode):
         if self._jobs and self._jobs[0].prepared.view.pose.id == verdict.query:
             self._jobs[0].verdict = verdict
             self._advance()
-        elif verdict.query in self._acknowledged:
+        elif verdict.query in self._acknowledged and all(each.match.id in self.stage.map for each in verdict.loops):
             self.stage.record(verdict)
 
     def _on_retraction(self, message: msg.Retraction) -> None:
@@ -143,6 +138,10 @@ class PlaceNode(StageNode):
     def _work_on(self, job: _Job) -> bool:
         """Take the keyframe as far as it can go, and say whether it is finished."""
         if not job.proposed:
+            if not self._candidates.get_subscription_count():
+                if time.monotonic() - job.arrived > PATIENCE_SECONDS:
+                    log.warning("waiting for a verification node in the namespace %s", self.get_namespace())
+                return False
             job.recovered = self._take_requests(job.message, job.prepared)
             self._candidates.publish(candidates_to_msg(self.stage.propose(job.prepared)))
             job.proposed = True

@@ -83,19 +83,25 @@ class Player:
             first.append(outgoing)
             if sum(each.topic == TOPICS.image for each in first) == FIRST_FRAMES:
                 break
-        self._connect({each.topic for each in first})
-        for topic, _, stamp, message in chain(first, messages):
-            if topic != TF_STATIC.name:
-                self._keep_pace(stamp)
-            if topic == TOPICS.image:
-                self._await_camera(lambda progress: progress.has_room)
-            self._publisher(topic).publish(message)
-            self._sent[topic] = stamp
-            if topic == TOPICS.image:
-                on_image(stamp)
-                self._await_camera(self._has_taken_all)
+        if TOPICS.image not in self._publishers or not self._is_heard():
+            self._connect({each.topic for each in first})
+        for outgoing in chain(first, messages):
+            self.publish(outgoing, on_image)
         self._await_camera(lambda progress: not progress.unacknowledged)
         self.spin(SETTLING_SECONDS)
+
+    def publish(self, outgoing: Outgoing, on_image: Callable[[int], object] = lambda stamp: None) -> None:
+        """At the message's time, whether anyone listens or not. `on_image` is told just before an image goes."""
+        topic, _, stamp, message = outgoing
+        if topic != TF_STATIC.name:
+            self._keep_pace(stamp)
+        if topic == TOPICS.image:
+            self._await_camera(lambda progress: progress.has_room)
+            on_image(stamp)
+        self._publisher(topic).publish(message)
+        self._sent[topic] = stamp
+        if topic == TOPICS.image:
+            self._await_camera(self._has_taken_all)
 
     def spin(self, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
         deadline = time.monotonic() + seconds
@@ -118,13 +124,13 @@ class Player:
             self._publisher(topic)
         images = self._publisher(TOPICS.image)
         self.spin(DISCOVERY_SECONDS)
-
-        def is_heard() -> bool:
-            return bool(images.get_subscription_count() and (self._progress or not self._camera_is_there()))
-
-        while not self.spin(COMPLAIN_SECONDS, is_heard):
+        while not self.spin(COMPLAIN_SECONDS, self._is_heard):
             log.warning("nothing subscribes to %s yet; is `loop-closure live` running?", images.topic_name)
         self.spin(SETTLING_SECONDS)
+
+    def _is_heard(self) -> bool:
+        listeners = self._publishers[TOPICS.image].get_subscription_count()
+        return bool(listeners and (self._progress or not self._camera_is_there()))
 
     def _keep_pace(self, stamp: int) -> None:
         latest, due = self._latest or (stamp, time.monotonic())

@@ -1,24 +1,26 @@
-"""Starts the nodes as processes, without the launch package. Needs no rclpy itself."""
+"""The nodes as processes, without the launch package. Needs no rclpy itself."""
 
 import ctypes
+import gc
 import json
+import multiprocessing.connection
 import os
 import signal
-import subprocess
-import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from importlib import import_module
 from importlib.util import find_spec
+from typing import Any, NoReturn
 
 from loop_closure_ros.errors import LoopClosureError
+from loop_closure_ros.nodes.running import STOP_SIGNALS, run_node
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import values
 
 STAGES = ("camera", "place", "verification", "pose_graph")
+SHARED_MODULES = ("context", "stage_node", "conversion.loops")
 STOP_SECONDS = 1.5
-PR_SET_PDEATHSIG = 1
-PRIVATE_DOMAINS = range(20, 101)  # Their ports lie below those that Linux hands out at random.
+PR_SET_PDEATHSIG, PR_SET_NAME = 1, 15
 
 
 def require_ros() -> None:
@@ -30,58 +32,65 @@ def require_ros() -> None:
             )
 
 
-def private_network(domain: int | None = None) -> dict[str, str]:
-    """The environment that keeps DDS on this host, in a domain that a robot is unlikely to use."""
-    domain = PRIVATE_DOMAINS[os.getpid() % len(PRIVATE_DOMAINS)] if domain is None else domain
-    humble = {"ROS_LOCALHOST_ONLY": "1"} if os.environ.get("ROS_DISTRO") == "humble" else {}
-    return {
-        "ROS_DOMAIN_ID": str(domain),
-        "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
-        "ROS_STATIC_PEERS": "",
-        **humble,
-    }
+def changed_values(config: Config) -> dict[str, Any]:
+    defaults = values(Config())
+    return {name: value for name, value in values(config).items() if value != defaults[name]}
 
 
-def ros_arguments(namespace: str = "", remaps: Sequence[str] = (), config: Config | None = None) -> list[str]:
+def ros_arguments(namespace: str = "", remaps: Sequence[str] = ()) -> list[str]:
     rules = [f"__ns:=/{namespace.strip('/')}"] * bool(namespace) + list(remaps)
-    settings = values(config or Config()).items() - values(Config()).items()
-    return [
-        "--ros-args",
-        *(word for rule in rules for word in ("-r", rule)),
-        *(word for name, value in settings for word in ("-p", f"{name}:={json.dumps(value, ensure_ascii=False)}")),
-    ]
+    return ["--ros-args", *(word for rule in rules for word in ("-r", rule))]
 
 
-@contextmanager
-def running_nodes(
-    config: Config, stages: Sequence[str] = STAGES, arguments: Sequence[str] = ()
-) -> Iterator[dict[str, "subprocess.Popen[bytes]"]]:
-    """The nodes end when this block does, or when this process dies."""
-    prctl = ctypes.CDLL(None).prctl
-    processes = {}
+def run_nodes(config: Config, stages: Sequence[str], arguments: Sequence[str]) -> int:
+    """Run until a signal comes or a node ends, and return the exit status. Call it before `rclpy.init`.
+
+    The nodes are forked after what they share is imported, which nearly halves the work of starting them.
+    """
+    for name, value in changed_values(config).items():
+        arguments = [*arguments, "-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    gc.disable()
+    for module in SHARED_MODULES:
+        import_module(f"{__package__}.{module}")
+    fork = multiprocessing.get_context("fork")
+    nodes = [fork.Process(target=_become_node, args=(stage, arguments, os.getpid())) for stage in stages]
     try:
-        for stage in stages:
-            if stage != "pose_graph" or config.graph.enabled:
-                processes[stage] = subprocess.Popen(
-                    [
-                        sys.executable,
-                        "-m",
-                        "loop_closure_ros.nodes.running",
-                        stage,
-                        *ros_arguments(config=config),
-                        *arguments,
-                    ],
-                    start_new_session=True,  # Or Ctrl-C would reach a Python that is still starting.
-                    preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGTERM),
-                )
-        yield processes
+        for node in nodes:
+            node.start()
+        for number in STOP_SIGNALS:
+            signal.signal(number, _stop)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        ended = multiprocessing.connection.wait([node.sentinel for node in nodes])
+        stage, node = next(pair for pair in zip(stages, nodes, strict=True) if pair[1].sentinel in ended)
+        node.join()
+        if (status := node.exitcode or 0) < 0:
+            raise LoopClosureError(f"the {stage} node was ended by {signal.Signals(-status).name}")
+        return status
     finally:
-        for process in processes.values():
-            process.terminate()
-        deadline = time.monotonic() + STOP_SECONDS
-        for process in processes.values():
-            try:
-                process.wait(max(0, deadline - time.monotonic()))
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+        _end([node for node in nodes if node.pid])
+
+
+def _become_node(stage: str, arguments: Sequence[str], parent: int) -> NoReturn:
+    prctl = ctypes.CDLL(None).prctl
+    prctl(PR_SET_NAME, stage.encode())
+    prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() != parent:
+        os._exit(0)
+    run_node(stage, arguments)
+
+
+def _stop(*_: object) -> NoReturn:
+    raise SystemExit(0)
+
+
+def _end(nodes: Sequence[multiprocessing.process.BaseProcess]) -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    for node in nodes:
+        node.terminate()
+    deadline = time.monotonic() + STOP_SECONDS
+    for node in nodes:
+        node.join(max(0, deadline - time.monotonic()))
+        node.kill()
+        node.join()

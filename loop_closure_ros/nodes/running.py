@@ -1,12 +1,13 @@
 """Runs one node as a process: it outlives a bad message, and ends promptly on Ctrl-C or SIGTERM."""
 
+import gc
 import logging
 import os
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -16,16 +17,16 @@ STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 GRACE_SECONDS = 1.0  # For the callback in progress. The map is safe at any moment, so a long one is cut short.
 BAD_INPUT = 2
 
-log = logging.getLogger("loop_closure_ros.nodes.running")
+log = logging.getLogger(__name__)
 
 
-def run_node(stage: str) -> NoReturn:
+def run_node(stage: str, arguments: Sequence[str] = sys.argv) -> NoReturn:
     """The node gets a thread of its own, so that this one is always free to take a signal."""
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Or its idle threads spin through start-up.
     stopping = threading.Event()
     wakers: list[Callable[[], None]] = []
-    worker = threading.Thread(target=_work, args=(f"{stage}_node", stopping, wakers), daemon=True)
+    worker = threading.Thread(target=_work, args=(f"{stage}_node", arguments, stopping, wakers), daemon=True)
     worker.start()
     signal.sigwait(STOP_SIGNALS)
     stopping.set()
@@ -35,10 +36,10 @@ def run_node(stage: str) -> NoReturn:
     os._exit(0)
 
 
-def _work(name: str, stopping: threading.Event, wakers: list[Callable[[], None]]) -> NoReturn:
+def _work(name: str, arguments: Sequence[str], stopping: threading.Event, wakers: list[Callable[[], None]]) -> NoReturn:
     status = 0
     try:
-        _spin(name, stopping, wakers)
+        _spin(name, arguments, stopping, wakers)
     except (LoopClosureError, OSError) as error:
         print(f"{name}: error: {error}", file=sys.stderr, flush=True)
         status = BAD_INPUT
@@ -50,13 +51,16 @@ def _work(name: str, stopping: threading.Event, wakers: list[Callable[[], None]]
     os._exit(status)
 
 
-def _spin(name: str, stopping: threading.Event, wakers: list[Callable[[], None]]) -> None:
+def _spin(name: str, arguments: Sequence[str], stopping: threading.Event, wakers: list[Callable[[], None]]) -> None:
+    gc.disable()  # What start-up makes lives on, and a sweep over it takes as long as several keyframes.
     from loop_closure_ros.nodes.context import make_executor, ros_context
 
-    with ros_context(sys.argv):
+    with ros_context(arguments):
         node = getattr(import_module(f"loop_closure_ros.nodes.{name}"), name.title().replace("_", ""))()
         executor = make_executor(node)
         wakers.append(executor.wake)
+        gc.freeze()
+        gc.enable()
         while not stopping.is_set():
             try:
                 executor.spin_once()
@@ -67,7 +71,3 @@ def _spin(name: str, stopping: threading.Event, wakers: list[Callable[[], None]]
                 node.counts["failed callbacks"] += 1
                 log.exception("a message could not be handled: %r", error)
         node.close()
-
-
-if __name__ == "__main__":
-    run_node(sys.argv[1])

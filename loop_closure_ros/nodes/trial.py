@@ -5,8 +5,6 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
-from subprocess import Popen
 
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs import msg as nav
@@ -20,7 +18,7 @@ from loop_closure_ros.nodes.context import make_executor, ros_context
 from loop_closure_ros.nodes.conversion.basics import pose_from_msg, stamp_from_msg
 from loop_closure_ros.nodes.conversion.loops import verdict_from_msg
 from loop_closure_ros.nodes.player import Pace, Player
-from loop_closure_ros.nodes.processes import private_network, ros_arguments, running_nodes
+from loop_closure_ros.nodes.private import LiveProcess, private_network
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.recordings.message_writing import Outgoing
 from loop_closure_ros.recordings.messages import stamp_of
@@ -39,7 +37,6 @@ class Trial:
     path: tuple[list[int], list[Pose]] = field(default_factory=lambda: ([], []))  # Corrected, with its stamps.
     cores: dict[str, float] = field(default_factory=dict)  # By stage: CPU time over wall time, while playing.
     resident_bytes: int = 0  # Of all nodes, at the end.
-    start_up: float = 0.0  # Seconds until the nodes listen, plus those that the first keyframe then takes.
     camera: dict[str, str] = field(default_factory=dict)  # The camera node's last diagnostics.
 
 
@@ -52,12 +49,10 @@ def run_trial(
 ) -> Trial:
     """Set `map.path`, or the map stays under ROS_HOME."""
     os.environ.update(private_network(domain))
-    started = time.monotonic()
-    with running_nodes(config, arguments=["--log-level", "warn"]) as processes, ros_context(ros_arguments()):
-        observer = _Observer(processes, on_loop)
+    with LiveProcess(config, ["--log-level=warn"]) as live, ros_context():
+        observer = _Observer(live, on_loop)
         player = Player(observer, make_executor(observer), config.topics, pace)
-        player.spin(math.inf, lambda: observer.count_subscribers(channels.KEYFRAMES.name))
-        observer.trial.start_up = time.monotonic() - started
+        player.spin(math.inf, lambda: observer.count_subscribers(channels.CANDIDATES.name))
         player.play(messages, observer.note_image)
         observer.stop_measuring()
         player.spin(LAST_WORDS_SECONDS, lambda: observer.verdicts >= observer.trial.keyframes)
@@ -70,16 +65,12 @@ def run_trial(
 
 
 class _Observer(Node):
-    def __init__(
-        self,
-        processes: dict[str, "Popen[bytes]"],
-        on_loop: Callable[[LoopConstraint], object],
-    ) -> None:
+    def __init__(self, live: LiveProcess, on_loop: Callable[[LoopConstraint], object]) -> None:
         super().__init__("loop_closure_trial")
         self.trial, self.verdicts, self.has_path = Trial(), 0, False
-        self._processes, self._on_loop = processes, on_loop
+        self._live, self._on_loop = live, on_loop
         self._sent: dict[int, float] = {}
-        self._start: tuple[float, dict[str, float]] = time.monotonic(), self._cpu_seconds()
+        self._start: tuple[float, dict[str, float]] = time.monotonic(), {}
         channels.VERDICTS.subscribe(self, self._note_verdict, depth=channels.BACKLOG)
         channels.KEYFRAME_POSES.subscribe(self, self._note_keyframe)
         channels.DIAGNOSTICS.subscribe(self, self._note_diagnostics)
@@ -87,7 +78,7 @@ class _Observer(Node):
 
     def note_image(self, stamp: int) -> None:
         if not self._sent:
-            self._start = time.monotonic(), self._cpu_seconds()
+            self._start = time.monotonic(), self._live.cpu_seconds()
         self._sent[stamp] = time.monotonic()
 
     def note_path(self, path: nav.Path) -> None:
@@ -97,13 +88,10 @@ class _Observer(Node):
     def stop_measuring(self) -> None:
         started, before = self._start
         elapsed = time.monotonic() - started
-        self.trial.cores = {stage: (used - before[stage]) / elapsed for stage, used in self._cpu_seconds().items()}
-        pages = sum(int(_status(process)[21]) for process in self._processes.values())
-        self.trial.resident_bytes = pages * os.sysconf("SC_PAGE_SIZE")
+        self.trial.cores = {stage: (used - before[stage]) / elapsed for stage, used in self._live.cpu_seconds().items()}
+        self.trial.resident_bytes = self._live.resident_bytes()
 
     def _note_keyframe(self, _: msg.KeyframePose) -> None:
-        if not self.trial.keyframes:
-            self.trial.start_up += time.monotonic() - self._start[0]
         self.trial.keyframes += 1
 
     def _note_diagnostics(self, report: DiagnosticArray) -> None:
@@ -122,15 +110,5 @@ class _Observer(Node):
             self._on_loop(loop)
 
     def _watch(self) -> None:
-        for stage, process in self._processes.items():
-            if process.poll() is not None:
-                raise LoopClosureError(f"the {stage} node ended with status {process.returncode}")
-
-    def _cpu_seconds(self) -> dict[str, float]:
-        tick = 1 / os.sysconf("SC_CLK_TCK")
-        return {stage: tick * sum(map(int, _status(process)[11:13])) for stage, process in self._processes.items()}
-
-
-def _status(process: "Popen[bytes]") -> list[str]:
-    """The fields of /proc/PID/stat that follow the name."""
-    return Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+        if self._live.poll() is not None:
+            raise LoopClosureError(f"the nodes ended with status {self._live.returncode}")

@@ -1,9 +1,9 @@
 """Two robots and a base station, each in a network namespace of its own."""
 
-import ctypes
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -24,7 +24,7 @@ CUT_SECONDS = 10
 
 
 def host(name):
-    return f"loop-closure-{os.getpid()}-{name}"
+    return f"loop-closure-{os.environ['TEST_HOSTS']}-{name}"
 
 
 def ip(command):
@@ -32,11 +32,11 @@ def ip(command):
 
 
 @pytest.fixture
-def station(network, monkeypatch):
-    """A bench on the station, which bridges one cable to each robot. Nothing leads to any other network."""
+def hosts(network, monkeypatch):
+    """The station bridges one cable to each robot. Nothing leads to any other network."""
     if not shutil.which("ip") or os.geteuid():
         pytest.skip("making network namespaces needs iproute2 and root")
-    setns = ctypes.CDLL(None).setns
+    monkeypatch.setenv("TEST_HOSTS", str(os.getpid()))
     with ExitStack() as stack:
         for name in ("station", *ROBOTS):
             try:
@@ -52,15 +52,19 @@ def station(network, monkeypatch):
             ip(f"-n {host(name)} address add 192.0.2.{number}/24 dev lan")
             ip(f"-n {host(name)} link set lan up")
             ip(f"-n {host(name)} route add 224.0.0.0/4 dev lan")
-        stack.callback(setns, stack.enter_context(Path("/proc/thread-self/ns/net").open()).fileno(), 0)
-        assert setns(stack.enter_context(Path("/run/netns", host("station")).open()).fileno(), 0) == 0
         monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "SUBNET")
         monkeypatch.delenv("ROS_LOCALHOST_ONLY", raising=False)
-        yield stack.enter_context(Bench())
+        yield
 
 
-def test_two_robots_share_one_map_across_a_cut_link(station, tmp_path):
-    drives = {"r1": drive(1.0), "r2": drive(1.3, start=0.52, seed=1, rate=2.5)}
+def test_two_robots_share_one_map_across_a_cut_link(hosts, monkeypatch, tmp_path):
+    """Fast DDS reads a process's addresses once, so the station's side needs a new process."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+    subprocess.run(["ip", "netns", "exec", host("station"), sys.executable, __file__, tmp_path], check=True)
+
+
+def map_with_two_robots(station, tmp_path):
+    drives = {"r1": drive(1.0), "r2": drive(1.3, start=0.52, seed=1, rate=4)}
     constraints, stored = (
         station.listen(channels.CONSTRAINTS, "/base"),
         station.listen(channels.KEYFRAME_POSES, "/base"),
@@ -68,7 +72,7 @@ def test_two_robots_share_one_map_across_a_cut_link(station, tmp_path):
     keyframes, path = station.listen(channels.KEYFRAMES, "/base"), station.listen(channels.PATH, "/r2")
     tf = {robot: station.listen(channels.Channel("tf", TFMessage), f"/{robot}") for robot in ROBOTS}
     base = ["place", "verification", "pose_graph"]
-    station.start(*EVERY_FRAME, f"map.path:={tmp_path}/map.db", stages=base, arguments=["-r", "__ns:=/base"])
+    station.start(*EVERY_FRAME, f"map.path:={tmp_path}/map.db", stages=base, options=["--namespace=base"])
 
     def on_robot(robot, *arguments):
         names = [f"--namespace={robot}", "--remap=/tf:=tf", "--remap=/tf_static:=tf_static"]
@@ -99,6 +103,7 @@ def test_two_robots_share_one_map_across_a_cut_link(station, tmp_path):
     with MapFile(tmp_path / "map.db", read_only=True) as shared:
         assert {pose.id for pose in shared.poses()} == {id_from_msg(each.pose.id) for each in keyframes}
     assert sorted(stored_of("r2")) == list(range(len(stored_of("r2"))))
+    assert len(stored_of("r2")) > drives["r2"].frames - CUT_SECONDS  # The cut lasts for 40 frames.
     assert max(len(serialize_message(each)) for each in keyframes) < 100_000 / 4  # A quarter of 640 x 480.
 
     def truth(pose):
@@ -115,3 +120,8 @@ def test_two_robots_share_one_map_across_a_cut_link(station, tmp_path):
         T_map_odom = transform_of(station.wait(lambda robot=robot: tf[robot])[-1])
         T_map_true = between(drives["r1"].truth[0], drives[robot].truth[-1])
         assert distance(between(T_map_true, T_map_odom @ drives[robot].odometry[-1])) < 0.3
+
+
+if __name__ == "__main__":
+    with Bench() as bench:
+        map_with_two_robots(bench, Path(sys.argv[1]))

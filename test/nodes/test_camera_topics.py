@@ -1,18 +1,20 @@
 """The camera node alone, with the publishers that real robots have."""
 
+import subprocess
 from dataclasses import replace
-from importlib.util import find_spec
 
 import cv2
 import numpy as np
 import pytest
 import yaml
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import PoseStamped, Transform, TransformStamped, Vector3
+from rcl_interfaces.msg import Log
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image
 from std_srvs.srv import SetBool
-from support.ros import drive
+from support.ros import COMMAND, HAS_FILTERS, drive, needs_filters
+from tf2_msgs.msg import TFMessage
 
 from loop_closure_ros import msg
 from loop_closure_ros.nodes import channels
@@ -25,14 +27,12 @@ from loop_closure_ros.recordings.messages import stamp_of
 from loop_closure_ros.simulation.recording import UNRECTIFIED
 
 KEEP_ALL = "keyframes.keep_all:=true"
-HAS_FILTERS = find_spec("message_filters") is not None
-needs_filters = pytest.mark.skipif(not HAS_FILTERS, reason="message_filters comes only with a ROS distribution")
 
 
 class Robot:
     """Publishes (topic, message) pairs, and acknowledges keyframes as the place node does."""
 
-    def __init__(self, bench, messages, *overrides, reliable=True, arguments=()):
+    def __init__(self, bench, messages, *overrides, reliable=True, options=(), start=True):
         self.bench, self.messages, self.keyframes, self.acknowledging = bench, list(messages), [], True
         qos = QoSProfile(depth=500, reliability=ReliabilityPolicy["RELIABLE" if reliable else "BEST_EFFORT"])
         self.publishers = {
@@ -44,9 +44,13 @@ class Robot:
         self.acknowledge = channels.KEYFRAME_POSES.publisher(bench.node).publish
         self.sent = bench.listen(channels.KEYFRAMES)
         channels.KEYFRAMES.subscribe(bench.node, self.on_keyframe)
-        self.camera = bench.start(*overrides, stages=["camera"], arguments=arguments)["camera"]
-        bench.wait(lambda: bench.status("camera").get("sensor"))
-        bench.player.spin(0.5)
+        if start:
+            self.start_camera(*overrides, options=options)
+
+    def start_camera(self, *overrides, options=()):
+        self.bench.start(*overrides, stages=["camera"], options=options)
+        self.bench.wait(lambda: self.bench.status("camera").get("sensor"))
+        self.bench.player.spin(0.3)
 
     def on_keyframe(self, message):
         self.keyframes.append(keyframe_from_msg(message))
@@ -102,7 +106,7 @@ def test_compressed_images_a_calibration_file_and_bare_poses(bench, tmp_path):
         return topic, PoseStamped(header=message.header, pose=message.pose.pose) if topic == "odom" else message
 
     sent = [converted(*pair) for pair in messages(laps) if pair[0] != "camera_info"]
-    robot = Robot(bench, sent, KEEP_ALL, f"calibration:={file}", arguments=["-r", "image:=/front/image"])
+    robot = Robot(bench, sent, KEEP_ALL, f"calibration:={file}", options=["--remap=image:=/front/image"])
     robot.send()
     assert_complete(robot.expect(laps.frames), laps)
 
@@ -140,24 +144,78 @@ def test_odometry_on_another_clock_is_named(bench):
 def test_silence_names_the_topic_that_has_images(bench):
     bench.node.destroy_subscription(next(each for each in bench.node.subscriptions if each.topic_name == "/progress"))
     bench.node.create_publisher(Image, "/camera/color/image_raw", 1)
+    log = bench.listen(channels.Channel("/rosout", Log, latched=True))
     bench.start(stages=["camera"])
-    assert "on /image:" in bench.wait_for_status("camera", "message", "/camera/color/image_raw")["message"]
+    message = bench.wait_for_status("camera", "message", "/camera/color/image_raw")["message"]
+    assert "on /image:" in message
+    assert bench.wait(lambda: [line.name for line in log if line.msg == message]) == ["camera_node"]
 
 
-def test_overload_drops_old_frames_and_counts_them(bench):
-    laps = drive(2)
+def test_under_overload_the_newest_frames_win_and_drops_are_counted(bench):
+    laps = drive(5)
     robot = Robot(bench, messages(laps), KEEP_ALL)
-    robot.acknowledging = False
-    robot.send(pause=0.005)
-    status = bench.wait_for_status("camera", "unacknowledged", channels.KEYFRAMES_IN_FLIGHT)
-    bench.wait(lambda: int(bench.status("camera")["dropped"]) > laps.frames / 3)
-    assert len({each.pose.id for each in robot.keyframes}) == int(status["unacknowledged"])
-
+    robot.acknowledging, unanswered = False, iter(robot.sent)
+    for first in range(0, len(robot.messages), 30):  # Ten frames for each keyframe that is stored.
+        robot.send(robot.messages[first : first + 30], pause=0.003)
+        bench.wait(lambda first=first: len(robot.sent) > first // 30)
+        robot.acknowledge(next(unanswered).pose)
     robot.acknowledging = True
     for message in robot.sent[:]:
         robot.acknowledge(message.pose)
     bench.wait(lambda: robot.keyframes[-1].pose.stamp == laps.stamps[-1])
-    assert len(robot.keyframes) < laps.frames / 2
+    status = bench.wait_for_status("camera", "keyframes", len({each.pose.id for each in robot.keyframes}))
+    assert int(status["dropped"]) == int(status["frames"]) - int(status["keyframes"]) > laps.frames / 2
+
+
+def test_keyframes_are_held_while_the_place_node_stalls(bench):
+    laps = drive(1.3)
+    robot = Robot(bench, messages(laps), KEEP_ALL)
+    robot.acknowledging = False
+    robot.send(pause=0.03)
+    assert bench.wait_for_status("camera", "unacknowledged", laps.frames)["dropped"] == "0"
+    assert len({each.pose.id for each in robot.keyframes}) == channels.KEYFRAMES_IN_FLIGHT
+
+    robot.acknowledging = True
+    for message in robot.sent[:]:
+        robot.acknowledge(message.pose)
+    bench.wait(lambda: {each.pose.stamp for each in robot.keyframes} == set(laps.stamps))
+
+
+def test_gaps_start_no_session_and_stamps_of_zero_are_named(bench):
+    laps = drive(0.275, rate=0.5)
+    robot = Robot(bench, messages(laps), KEEP_ALL)
+    robot.send()
+    assert_complete(robot.expect(laps.frames), laps)
+    assert len({each.pose.id.session for each in robot.keyframes}) == 1
+
+    for _, message in robot.messages[1:]:
+        message.header.stamp = stamp_to_msg(0)
+    robot.send()
+    bench.wait_for_status("camera", "message", "zero")
+
+
+def test_the_doctor_writes_parameters_that_work_with_odometry_from_tf(bench, tmp_path):
+    def on_tf(topic, message):
+        if topic != "odom":
+            return topic, message
+        p, q = message.pose.pose.position, message.pose.pose.orientation
+        motion = Transform(translation=Vector3(x=p.x, y=p.y, z=p.z), rotation=q)
+        edge = TransformStamped(header=message.header, child_frame_id=message.child_frame_id, transform=motion)
+        return "/tf", TFMessage(transforms=[edge])
+
+    laps, file = drive(0.25), tmp_path / "robot.yaml"
+    sent = [on_tf(*pair) for pair in messages(laps, image="/front/image_raw", camera_info="/front/camera_info")]
+    robot = Robot(bench, sent, start=False)
+    doctor = subprocess.Popen([*COMMAND, "doctor", "--seconds=3", "-o", file], stdout=subprocess.PIPE, text=True)
+    while doctor.poll() is None:
+        robot.send()
+    findings = doctor.communicate()[0]
+    assert doctor.returncode == 0, findings
+    assert all(word in findings for word in ("/front/image_raw", "/front/camera_info", "base_link", "reliable"))
+
+    robot.start_camera(KEEP_ALL, options=[f"--config={file}"])
+    robot.send()
+    assert_complete(robot.expect(laps.frames), laps)
 
 
 def test_triggers_choose_the_keyframes_and_pause_stops_them(bench):
@@ -195,7 +253,7 @@ def test_map_to_odom_goes_on_by_itself_in_simulated_time(bench):
 def test_without_message_filters_auto_means_mono_and_rgbd_is_an_error(bench, capfd):
     Robot(bench, messages(drive(0.1, depth=True)))
     assert bench.wait_for_status("camera", "message", "message_filters")["sensor"] == "mono"
-    assert bench.start("sensor:=rgbd", stages=["camera"])["camera"].wait(timeout=300) == 2
+    assert bench.start("sensor:=rgbd", stages=["camera"]).wait(timeout=300) == 2
     assert "needs the ROS package message_filters" in capfd.readouterr().err
 
 

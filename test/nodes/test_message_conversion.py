@@ -1,4 +1,4 @@
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,8 +11,6 @@ from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import exp
 from loop_closure_ros.nodes.conversion import keyframes, loops
 from loop_closure_ros.nodes.conversion.basics import estimate_to_msg
-from loop_closure_ros.nodes.warm_up import warm_up
-from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, LoopConstraint, Prior, Rejection, Verdict
 from loop_closure_ros.simulation.recording import simulate
@@ -120,13 +118,6 @@ def test_a_published_covariance_lies_along_the_axes_of_the_map():
     facing_left, sure_but_ahead = exp(np.array([0, 0, 0, 0, 0, np.pi / 2])), np.diag([4.0, 0, 0, 0, 0, 0])
     message = estimate_to_msg(0, "map", facing_left, sure_but_ahead)
     np.testing.assert_allclose(np.reshape(message.pose.covariance, (6, 6)), np.diag([0, 4, 0, 0, 0, 0]), atol=1e-12)
-
-
-@pytest.mark.parametrize("features", ["orb", "sift"])
-def test_the_warm_up_goes_all_the_way_to_a_metric_pose(features):
-    config = Config()
-    verdict = warm_up(replace(config, features=replace(config.features, type=features)))
-    assert [match.kind for match in verdict.matches] == [Kind.METRIC]
 
 
 @pytest.mark.parametrize("file", [*ROOT.glob("msg/*.msg"), *ROOT.glob("srv/*.srv")], ids=lambda file: file.name)

@@ -1,14 +1,20 @@
 """The four nodes as processes, on simulated laps."""
 
 import hashlib
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import yaml
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from loop_closure_ros.srv import Export, Relocalize, Retract
 from rcl_interfaces.srv import DescribeParameters
 from std_srvs.srv import Trigger
-from support.ros import EVERY_FRAME, LAP, drive, frames
+from support.ros import EVERY_FRAME, LAP, drive, frames, transform_of
 
 from loop_closure_ros import msg
 from loop_closure_ros.geometry.poses import between, distance
@@ -18,28 +24,29 @@ from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.store.map_file import MapFile
 
-
-def play(bench, simulation, first, last):
-    """Returns once the last keyframe is judged."""
-    bench.play(frames(simulation, first, last))
-    bench.wait_for_status("place", "waiting", 0)
-    bench.reports.clear()
-    return bench.wait_for_status("place", "waiting", 0)
+ROOT = Path(__file__).parents[2]
+DISPLAYED_TYPES = {
+    "MarkerArray": "visualization_msgs/msg/MarkerArray",
+    "Path": "nav_msgs/msg/Path",
+    "PoseWithCovariance": "geometry_msgs/msg/PoseWithCovarianceStamped",
+    "SetInitialPose": "geometry_msgs/msg/PoseWithCovarianceStamped",
+    "Image": "sensor_msgs/msg/Image",
+}
 
 
 def error_in_map(simulation, frame, pose):
     return distance(between(between(simulation.truth[0], simulation.truth[frame]), pose_from_msg(pose)))
 
 
-def test_tuning_changes_the_constraints(bench):
+def test_tuning_changes_the_constraints(bench, capfd):
     laps, constraints = drive(2), bench.listen(channels.CONSTRAINTS)
     bench.start_all(*EVERY_FRAME)
-    play(bench, laps, 0, LAP + 6)
+    bench.play_through(laps, 0, LAP + 6)
     assert constraints
 
     assert bench.set("verification_node", "verification.min_inliers", 5000).successful
     constraints.clear()
-    play(bench, laps, LAP + 6, LAP + 12)
+    bench.play_through(laps, LAP + 6, LAP + 12)
     assert not constraints
 
     for node, name, value, reason in [
@@ -54,10 +61,11 @@ def test_tuning_changes_the_constraints(bench):
 
     assert bench.set("verification_node", "verification.min_inliers", 12.0).successful
     assert bench.set("place_node", "backend", "gist").successful
-    status = play(bench, laps, LAP + 12, LAP + 20)
+    status = bench.play_through(laps, LAP + 12, LAP + 20)
     assert status["keyframes in map"] == str(LAP + 20)
     assert {loop.query.frame - loop.match.frame for loop in constraints} <= set(range(LAP - 3, LAP + 4))
     assert len(constraints) >= 4
+    assert any("[WARN]" in line and "re-indexing" in line for line in capfd.readouterr().err.splitlines())
     with MapFile(status["map"], read_only=True) as stored:
         assert "gist" in str(stored.properties()).lower()
 
@@ -73,9 +81,19 @@ def test_views_and_services(bench, tmp_path):
     pictures, retractions = bench.listen(channels.MATCH_IMAGE), bench.listen(channels.RETRACTIONS)
     bench.start_all(*EVERY_FRAME)
     channels.CONSTRAINTS.publisher(bench.node).publish(msg.LoopConstraint(kind="nonsense"))
-    first_map = play(bench, laps, 0, None)["map"]
+    first_map = bench.play_through(laps)["map"]
     assert Path(first_map).is_relative_to(tmp_path / "ros")
     assert (pictures[0].width, pictures[0].height, pictures[0].encoding) == (640, 240, "bgr8")
+    for stage in ("camera", "place", "verification", "pose_graph"):
+        status = bench.wait_for_status(stage, "keyframes", laps.frames)
+        assert float(status["max latency (ms)"]) >= float(status["mean latency (ms)"]) > 0
+        assert float(status["keyframes per second"]) >= 0
+    assert any(key.startswith("rejected.") for key in bench.status("verification"))
+
+    rviz = yaml.safe_load((ROOT / "config" / "loop_closure.rviz").read_text())["Visualization Manager"]
+    offered = dict(bench.node.get_topic_names_and_types())
+    for each in (each for each in rviz["Displays"] + rviz["Tools"] if "Topic" in each):
+        assert offered["/" + each["Topic"]["Value"]] == [DISPLAYED_TYPES[each["Class"].partition("/")[2]]]
 
     views = [bench.listen(each) for each in (channels.GRAPH, channels.MARKERS, channels.PATH, channels.ODOMETRY_PATH)]
     bench.wait(lambda: all(views))
@@ -101,7 +119,7 @@ def test_views_and_services(bench, tmp_path):
     assert not bench.call(Export, "export", folder=f"{first_map}/inside").success
 
     assert bench.call(Trigger, "reset").success
-    assert play(bench, drive(2), 60, 65)["keyframes in map"] == "5"
+    assert bench.play_through(drive(2), 52, 57)["keyframes in map"] == "5"
     bench.wait(lambda: len(graphs[-1].nodes) == 5)
     with MapFile(first_map, read_only=True) as kept:
         assert len(kept) == len(kept.corrected()) == laps.frames
@@ -111,25 +129,74 @@ def test_views_and_services(bench, tmp_path):
 def test_nodes_that_are_killed_rejoin(bench, tmp_path):
     laps, settings = drive(2), (*EVERY_FRAME, f"map.path:={tmp_path}/map.db")
     acknowledged, paths = bench.listen(channels.KEYFRAME_POSES), bench.listen(channels.PATH)
-    processes = bench.start_all(*settings)
-    play(bench, laps, 0, LAP + 6)
+    camera = bench.start(*settings, stages=["camera"])
+    doomed = [bench.start(*settings, stages=[stage]) for stage in ("place", "pose_graph")]
+    bench.start(*settings, stages=["verification"])
+    bench.wait(lambda: bench.status("camera"))
+    bench.play_through(laps, 0, LAP + 6)
 
-    for stage in ("place", "pose_graph"):
-        processes[stage].kill()
-        processes[stage].wait()
+    for live in doomed:
+        os.kill(*live.nodes().values(), signal.SIGKILL)
+        assert live.wait() == 2
     bench.start(*settings, stages=["place", "pose_graph"])
-    play(bench, laps, LAP + 6, LAP + 12)
+    bench.play_through(laps, LAP + 6, LAP + 12)
     bench.wait(lambda: paths and len(paths[-1].poses) == LAP + 12)
     assert error_in_map(laps, LAP + 11, paths[-1].poses[-1].pose) < 0.1
 
-    processes["camera"].terminate()
-    processes["camera"].wait()
+    camera.terminate()
+    camera.wait()
     bench.reports.clear()
     bench.start(*settings, stages=["camera"])
     bench.wait_for_status("camera", "sensor", "mono")
-    assert play(bench, laps, LAP + 12, LAP + 20)["keyframes in map"] == str(LAP + 20)
+    assert bench.play_through(laps, LAP + 12, LAP + 20)["keyframes in map"] == str(LAP + 20)
     assert len({pose.id.session for pose in acknowledged}) == 2
     bench.wait(lambda: len(paths[-1].poses) == LAP + 20)
+
+
+def test_map_to_odom_outlasts_a_busy_graph_and_returns_after_a_reset_of_the_odometry(bench):
+    laps, tf = drive(2), bench.listen(channels.TF)
+    corrections = bench.listen(channels.CORRECTIONS)
+    graph = bench.start_all(*EVERY_FRAME).nodes()["pose_graph"]
+    bench.play_through(laps, 0, 20)
+    bench.wait(lambda: tf)
+    os.kill(graph, signal.SIGSTOP)
+    tf.clear()
+    bench.wait(lambda: len(tf) > 10)
+    os.kill(graph, signal.SIGCONT)
+
+    restarted = replace(laps, odometry=[between(laps.odometry[LAP + 12], pose) for pose in laps.odometry])
+    carried = replace(restarted, stamps=[stamp - (LAP - 8) * 10**8 for stamp in laps.stamps])
+    bench.play_through(carried, LAP + 12, LAP + 18)
+    bench.wait(lambda: corrections[-1].keyframe.session != corrections[0].keyframe.session)
+    tf.clear()
+    T_map_body = transform_of(bench.wait(lambda: tf[3:])[-1]) @ carried.odometry[LAP + 17]
+    assert distance(between(T_map_body, laps.odometry[17] @ between(laps.truth[17], laps.truth[LAP + 17]))) < 0.15
+
+
+def test_the_example_feeds_a_graph_of_its_own(bench, tmp_path):
+    laps, constraints, printed = drive(), bench.listen(channels.CONSTRAINTS), tmp_path / "printed.txt"
+    tf, retractions = bench.listen(channels.TF), channels.RETRACTIONS.publisher(bench.node)
+    command = [sys.executable, ROOT / "examples" / "own_graph.py"]
+    example = subprocess.Popen(command, stdout=bench.enter_context(printed.open("w")))
+    bench.callback(example.kill)
+    bench.start(*EVERY_FRAME, "graph.enabled:=false")
+    bench.wait(lambda: retractions.get_subscription_count() == 2 and bench.status("camera"))
+    bench.play_through(laps)
+    metric = [loop for loop in constraints if loop.kind == "metric"]
+
+    def last_line(loops):
+        bench.wait(lambda: ["", *printed.read_text().splitlines()][-1].startswith(f"{loops} loops"))
+        return printed.read_text().splitlines()[-1].split()
+
+    _, _, _, number, _, _, *position = last_line(len(metric))
+    truth = between(laps.truth[0], laps.truth[int(number)])[:3, 3]
+    drift = np.linalg.norm(laps.odometry[int(number)][:3, 3] - truth)
+    assert np.linalg.norm(np.array(position, float) - truth) < drift / 2
+    retractions.publish(msg.Retraction(constraint_id=metric[0].id))
+    last_line(len(metric) - 1)
+    assert not tf
+    example.terminate()
+    assert example.wait() == 0
 
 
 def test_localising_in_a_read_only_map(bench, tmp_path):
@@ -145,7 +212,7 @@ def test_localising_in_a_read_only_map(bench, tmp_path):
     def truth(frame):
         return between(mapping.truth[0], visit.truth[frame])
 
-    play(bench, visit, 0, 8)
+    bench.play_through(visit, 0, 8)
     bench.wait(lambda: tf)
     assert distance(between(truth(7), pose_from_msg(corrections[-1].odom_pose) @ visit.odometry[7])) < 0.15
 

@@ -10,7 +10,7 @@ from zipfile import ZipFile
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_wheel_holds_every_file_and_finds_its_presets_outside_the_checkout(tmp_path):
+def test_a_wheel_from_a_git_url_holds_every_file_and_finds_its_presets_outside_the_checkout(tmp_path):
     source, installed = tmp_path / "source", tmp_path / "installed"
     for folder in ("loop_closure_ros", "config"):
         shutil.copytree(ROOT / folder, source / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
@@ -18,7 +18,10 @@ def test_the_wheel_holds_every_file_and_finds_its_presets_outside_the_checkout(t
         shutil.copy(ROOT / file, source)
     wanted = {str(path.relative_to(source)) for path in source.glob("loop_closure_ros/**/*.*")}
     pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index"]
-    subprocess.run([*pip, "--wheel-dir", tmp_path, source], check=True, capture_output=True)
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=no"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "All"]):
+        subprocess.run([*git, *step], check=True, capture_output=True)
+    subprocess.run([*pip, "--wheel-dir", tmp_path, f"git+{source.as_uri()}"], check=True, capture_output=True)
 
     with ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert wanted <= set(wheel.namelist())

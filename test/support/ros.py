@@ -4,7 +4,9 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from functools import cache
+from importlib.util import find_spec
 
+import pytest
 from rcl_interfaces.srv import SetParameters
 from rclpy.node import Node
 from rclpy.parameter import Parameter
@@ -13,17 +15,20 @@ from loop_closure_ros.geometry.poses import from_row
 from loop_closure_ros.nodes import channels
 from loop_closure_ros.nodes.context import make_executor, ros_context
 from loop_closure_ros.nodes.player import Pace, Player, messages_of
-from loop_closure_ros.nodes.processes import STAGES, running_nodes
+from loop_closure_ros.nodes.private import LiveProcess
+from loop_closure_ros.nodes.processes import STAGES
 from loop_closure_ros.parameters.live import TopicParameters
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.simulation.recording import Scenario, simulate
 from loop_closure_ros.simulation.routes import laps
 from support.cameras import CAMERAS
 
-PATIENCE = float(__import__("os").environ.get("P", 300))  # A first start compiles code, perhaps on a busy machine.
+PATIENCE = 300  # A first start compiles code, perhaps on a busy machine.
 COMMAND = [sys.executable, "-m", "loop_closure_ros"]
 LAP = 40
 EVERY_FRAME = ("keyframes.keep_all:=true", "search.skip_recent:=10")
+HAS_FILTERS = find_spec("message_filters") is not None
+needs_filters = pytest.mark.skipif(not HAS_FILTERS, reason="message_filters comes only with a ROS distribution")
 
 
 @cache
@@ -53,8 +58,8 @@ class Bench(ExitStack):
         self.reports = self.listen(channels.DIAGNOSTICS)
         return self
 
-    def start(self, *overrides, stages=STAGES, arguments=()):
-        return self.enter_context(running_nodes(load_config([], overrides), stages, arguments))
+    def start(self, *overrides, stages=STAGES, options=()):
+        return self.enter_context(LiveProcess(load_config([], overrides), [*options, "--nodes", *stages]))
 
     def command(self, *arguments, prefix=()):
         process = subprocess.Popen([*prefix, *COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
@@ -63,9 +68,9 @@ class Bench(ExitStack):
         return process
 
     def start_all(self, *overrides):
-        processes = self.start(*overrides)
-        self.wait(lambda: self.node.count_subscribers("keyframes") and all(map(self.status, processes)))
-        return processes
+        live = self.start(*overrides)
+        self.wait(lambda: all(map(self.status, STAGES)))
+        return live
 
     def listen(self, channel, namespace=""):
         heard = []
@@ -74,6 +79,12 @@ class Bench(ExitStack):
 
     def play(self, events):
         self.player.play(messages_of(events))
+
+    def play_through(self, simulation, first=0, last=None):
+        """Returns the place node's diagnostics, once the last keyframe is judged."""
+        self.play(frames(simulation, first, last))
+        self.reports.clear()
+        return self.wait_for_status("place", "waiting", 0)
 
     def wait(self, condition):
         assert self.player.spin(PATIENCE, condition), "timed out"
