@@ -26,7 +26,7 @@ def read_calibration(
     `image_size` serves files that give none. With `rectified`, the result describes the rectified images.
     `topic` picks the camera of a Kalibr chain that names it; otherwise the first is read.
     """
-    return _read(Path(path), lambda document: interpret(chain_from(document, topic), image_size, rectified))
+    return _read(Path(path).expanduser(), lambda keys: interpret(chain_from(keys, topic), image_size, rectified))
 
 
 def read_kitti_calibration(path: Path, image_size: Size | None, number: int) -> Calibration:

@@ -48,6 +48,8 @@ class Discovery:
             if sensor in ("auto", "stereo") and not depth:
                 partners = [topic for topic in self.cameras() if topic.name == self._right_of(image)]
                 right = self._choose("right_topic", partners, Kind.IMAGE)
+        if image and image in (depth, right):
+            raise InputError(f"{image} cannot be both the camera and its {'depth' if depth else 'right image'}")
         if right:
             right_camera_info = self._info("right_camera_info_topic", right, False, self._options.camera, camera_info)
         odometry = "" if self._options.odometry else self._odometry()

@@ -65,6 +65,8 @@ def grey_from_message(message: Any, unpack: Unpack) -> Array:
         conversion = ENCODINGS.get(encoding, ("", None))[1] if mosaic else None
     else:
         image, conversion = _unpacked(message, unpack), ENCODINGS[encoding][1]
+        if conversion is None:
+            image = image.copy()  # It is a view of the message, and may be read-only.
     try:
         return pixels.eight_bit(image if conversion is None else cv2.cvtColor(image, conversion))
     except cv2.error as error:
@@ -95,7 +97,7 @@ def _unpacked(message: Any, unpack: Unpack) -> Array:
         raise InputError(f"the image holds {size} bytes, but {height} rows with a step of {step} take {height * step}")
     rows = np.frombuffer(message.data, np.uint8, height * step).reshape(height, step)[:, :row]
     plain = {"width": width, "height": height, "step": row, "is_bigendian": bool(message.is_bigendian)}
-    return unpack(SimpleNamespace(**plain, encoding=layout, data=rows.flatten()))
+    return unpack(SimpleNamespace(**plain, encoding=layout, data=rows.ravel()))
 
 
 def _decompressed_depth(message: Any) -> Array:

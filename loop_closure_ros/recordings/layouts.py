@@ -8,7 +8,7 @@ from pathlib import Path
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.recordings.calibration import read_calibration, read_kitti_calibration
 from loop_closure_ros.recordings.frames import Source, size_of
-from loop_closure_ros.recordings.pixels import IMAGE_SUFFIXES, read_grey
+from loop_closure_ros.recordings.pixels import IMAGE_SUFFIXES, VIDEO_SUFFIXES, read_grey
 from loop_closure_ros.recordings.rig import Calibration, Size
 from loop_closure_ros.recordings.tables import MAX_STAMP, read_table, stamp_unit
 from loop_closure_ros.records.inputs import NANOSECONDS
@@ -59,9 +59,9 @@ def natural_order(path: Path) -> tuple[list[str | int], str]:
 
 
 def visible_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """The files of these kinds, in natural order."""
+    """The files of these kinds, in natural order. A broken link keeps its place."""
     files = (file for file in folder.iterdir() if file.name.lower().endswith(suffixes) and file.name[0] != ".")
-    return sorted((file for file in files if not file.is_dir()), key=natural_order)
+    return sorted((file for file in files if file.is_file() or not file.exists()), key=natural_order)
 
 
 def _euroc(left: Path, right: Path | None) -> Layout:
@@ -106,6 +106,8 @@ def _listed(path: Path, folder: Path, unit: int | None = None) -> Images:
 def _plain(folder: Path, times: Path) -> Images:
     files = visible_files(folder, IMAGE_SUFFIXES)
     if not files:
+        if videos := visible_files(folder, VIDEO_SUFFIXES):
+            raise InputError(f"{folder} holds no images; to read a video, name it, such as {videos[0]}")
         inner = [child.name for child in sorted(folder.iterdir()) if child.is_dir()]
         hint = f"; its subfolders ({', '.join(inner[:8])}) are not searched" if inner else ""
         raise InputError(f"{folder} holds no images, no bag and no TUM, EuRoC or KITTI recording{hint}")

@@ -7,14 +7,14 @@ from loop_closure_ros.errors import InputError
 from loop_closure_ros.recordings.folders import open_folder
 from loop_closure_ros.recordings.layouts import visible_files
 from loop_closure_ros.recordings.options import RecordingOptions, flag
+from loop_closure_ros.recordings.pixels import VIDEO_SUFFIXES
 from loop_closure_ros.recordings.recording import Recording
 from loop_closure_ros.recordings.side_files import with_side_files
-from loop_closure_ros.recordings.video import VIDEO_SUFFIXES, open_video
+from loop_closure_ros.recordings.video import open_video
 
 BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active")
-SPLIT_ENDING = re.compile(
-    r"(_?\d{4}(-\d\d){5})?_\d+\.(mcap|db3|bag)(\.\w+)?$"
-)  # What differs between the parts of a bag.
+# What differs between the parts of a bag.
+SPLIT_ENDING = re.compile(r"(_?\d{4}(-\d\d){5})?_\d+\.(mcap|db3|bag)(\.\w+)?$")
 
 
 def open_recording(path: Path | str, options: RecordingOptions | None = None, sensor: str = "auto") -> Recording:

@@ -12,6 +12,7 @@ from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv")
 MAX_IMAGE_SIDE = 16384
 MAX_IMAGE_PIXELS = 64_000_000  # 8K video has 33 million.
 MAX_MESSAGE_BYTES = 256 << 20
@@ -68,10 +69,12 @@ def metres(depth: Array, units_per_metre: float) -> Array:
         raise InputError(
             f"depth must be one channel of 16-bit or floating-point values, not {channels} of {depth.dtype}"
         )
-    if depth.dtype == np.uint16:  # The largest value marks saturation.
-        return np.where(depth == np.iinfo(np.uint16).max, 0, depth) / np.float32(units_per_metre)
+    if depth.dtype == np.uint16:
+        result = np.divide(depth, np.float32(units_per_metre), dtype=np.float32)
+        result[depth == np.iinfo(np.uint16).max] = 0  # The largest value marks saturation.
+        return result
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.where(depth > 0, depth, 0).astype(np.float32, copy=False)
+        return np.fmax(depth, 0, dtype=np.float32)
 
 
 def read_grey(path: Path) -> Array:

@@ -11,14 +11,15 @@ from loop_closure_ros.geometry.poses import Pose
 from loop_closure_ros.recordings.calibration import read_calibration
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.rig import Calibration, Size
-from loop_closure_ros.recordings.trajectories import Trajectory, read_trajectory
-from loop_closure_ros.records.inputs import Event, Frame, Odometry, Transform
+from loop_closure_ros.recordings.trajectories import Trajectory, read_trajectory, seconds_text
+from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, Transform
 
 logger = logging.getLogger(__name__)
 
 SIDE_FILES = {"camera": "camera.yaml", "odometry": "odometry.txt"}
 BODY_FRAME = "body"
 ROUNDING = 100_000  # Nanoseconds. A row this close to a frame has that frame's stamp, printed with fewer digits.
+MAX_LATE_START = 60 * NANOSECONDS  # Visual odometry may need a while after the first image.
 
 
 def with_side_files(options: RecordingOptions, folder: Path) -> RecordingOptions:
@@ -69,6 +70,7 @@ class OdometryFile:
         for event in events:
             if isinstance(event, Frame):
                 if not body:
+                    self._check_clock(event.stamp)
                     body = self.body_frame or (event.optical_frame if self.T_body_camera is None else BODY_FRAME)
                     if self.T_body_camera is not None:
                         yield Transform(event.stamp, body, event.optical_frame, self.T_body_camera)
@@ -83,3 +85,12 @@ class OdometryFile:
                         yield Odometry(stamp, poses[index], body_frame=body, source=self.source)
                     row, previous = end, event.stamp
             yield event
+
+    def _check_clock(self, first_image: int) -> None:
+        stamps = self.trajectory.stamps
+        if stamps and not stamps[0] - MAX_LATE_START <= first_image <= stamps[-1] + ROUNDING:
+            logger.warning(
+                "the stamps of %s run from %s to %s s, but the images start at %s s; put both on one clock",
+                self.source,
+                *map(seconds_text, (stamps[0], stamps[-1], first_image)),
+            )

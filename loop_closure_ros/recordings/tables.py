@@ -14,7 +14,7 @@ MAX_TABLE_BYTES = 1 << 30
 MAX_STAMP = 2**31 * NANOSECONDS  # The last that a ROS message can hold.
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
 PADDING = ",;\"' \t"
-COMMENT = re.compile(r"(^|\s)(#|//|%).*")
+COMMENT = re.compile(r"(^|\s)(#(?!N/A\b|[A-Z/0]+[!?])|//|%).*")  # But #DIV/0! is a spreadsheet's failed cell.
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def read_table(path: Path) -> Table:
 def _is_record(text: str) -> bool:
     """Mostly numbers and image files, so that a first record with one bad cell does not pass for a title."""
     cells = re.findall(r"[^\s,;|\"']+", text)
-    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+    numbers = sum(bool(NUMBER.fullmatch(cell)) or cell.lower().lstrip("-") in ("nan", "inf") for cell in cells)
     return 2 * numbers > len(cells) or any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells)
 
 

@@ -35,7 +35,7 @@ class Trajectory(NamedTuple):
 def read_trajectory(path: Path | str) -> Trajectory:
     table = read_table(Path(path))
     first = next(iter(table.rows.values()))
-    header = table.header[-len(first) :]  # Without any words before the names.
+    header = table.header[-len(first) :] if table.delimiter == " " else table.header  # Words may precede the names.
     named = _named_columns(header)
     if len(first) == KITTI_COLUMNS and not named:
         return Trajectory(None, _matrix_poses(table))
@@ -48,10 +48,11 @@ def read_trajectory(path: Path | str) -> Trajectory:
 
 
 def write_trajectory(path: Path | str, stamps: Iterable[int], poses: Iterable[Pose]) -> None:
+    stack = np.array(list(poses))
     with Path(path).open("w", encoding="utf-8") as file:
         file.write("# timestamp tx ty tz qx qy qz qw\n")
-        for stamp, pose in zip(stamps, poses, strict=True):
-            file.write(" ".join([seconds_text(stamp), *(f"{value:.9f}" for value in to_row(pose))]) + "\n")
+        for stamp, row in zip(stamps, to_row(stack) if len(stack) else (), strict=True):
+            file.write(" ".join([seconds_text(stamp), *(f"{value:.9f}" for value in row)]) + "\n")
 
 
 def seconds_text(stamp: int) -> str:
@@ -78,14 +79,17 @@ def _usual_columns(table: Table, width: int) -> list[int]:
 
 def _numbers(table: Table, columns: list[int]) -> Array:
     width = len(next(iter(table.rows.values())))
+    named = 0 if table.delimiter == " " else len(table.header)  # Under a header, the last cells may be empty.
     values = np.empty((len(table.rows), len(columns)))
     for row, (line, cells) in enumerate(table.rows.items()):
-        if len(cells) != width or width <= max(columns):
+        if len(cells) <= max(columns):
             raise table.fault(
                 line,
-                f"{len(cells)} values; every row needs the same, 'timestamp tx ty tz qx qy qz qw' "
+                f"{len(cells)} values are too few; a row needs 'timestamp tx ty tz qx qy qz qw', "
                 "or the columns of a KITTI or EuRoC file",
             )
+        if len(cells) != width and max(len(cells), width) > named:
+            raise table.fault(line, f"{len(cells)} values, where the first row has {width}")
         try:
             values[row] = [float(cells[column].replace(",", ".")) for column in columns]
         except ValueError:

@@ -16,7 +16,6 @@ from loop_closure_ros.recordings.recording import Recording, Stream
 from loop_closure_ros.recordings.side_files import OdometryFile, given_calibration
 from loop_closure_ros.records.inputs import NANOSECONDS, Event
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv")
 NOMINAL_RATE = 30.0  # For a file that states none.
 
 
@@ -54,7 +53,8 @@ def open_video(path: Path, options: RecordingOptions, sensor: str) -> Recording:
 
 
 def _capture(path: Path) -> cv2.VideoCapture:
-    capture = cv2.VideoCapture(str(path.resolve()))
+    with path.open("rb") as file:  # OpenCV takes some names for patterns or addresses, and crashes on others.
+        capture = cv2.VideoCapture(f"/dev/fd/{file.fileno()}", cv2.CAP_FFMPEG)
     if not capture.isOpened():
         raise InputError(f"{path} is damaged, or is a kind of video that OpenCV cannot decode")
     return capture

@@ -197,6 +197,8 @@ def test_an_ambiguous_choice_lists_the_topics_and_an_option_settles_it(tmp_path)
         frames_of(path, image_topic="rear/image")
     with pytest.raises(InputError, match=r"--image-topic /side.*/front/image"):
         frames_of(path, image_topic="/side")
+    with pytest.raises(InputError, match="/rear/image cannot be both the camera and its depth"):
+        frames_of(path, image_topic="/rear/image", depth_topic="/rear/image")
     options = RecordingOptions(image_topic="rear/image", odometry_topic="/wheel/odom")
     events = list(open_recording(path, options).events())
     assert {event.source for event in events if isinstance(event, Odometry)} == {"/wheel/odom"}
