@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
         raise InputError(f"{args.output} exists already, and is not overwritten")
     if args.input:
         if not (files := bag_files(args.input)):
-            raise InputError(f"{args.input} is not a bag")
+            raise InputError(f"{args.input} is not a bag; for a folder or a video, `run` says what it lacks")
         survey, reading = Bag(files).survey, with_side_files(reading, args.input)
     else:
         if not 0 < args.seconds <= MAX_SECONDS:

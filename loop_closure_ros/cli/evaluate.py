@@ -8,7 +8,7 @@ from pathlib import Path
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.evaluation.detection import CurvePoint
-from loop_closure_ros.evaluation.run_folder import evaluate
+from loop_closure_ros.evaluation.run_folder import READ, evaluate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.radius is not None and not 0 < args.radius < math.inf:
         raise InputError(f"--radius must be a positive number of metres, not {args.radius}")
+    inputs = filter(None, [args.poses, args.matrix, *(args.folder / name for name in READ)])
+    if args.curve and args.curve.resolve() in map(Path.resolve, inputs):
+        raise InputError(f"{args.curve} is an input, and the curve would overwrite it")
     figures, curve = evaluate(args.folder, args.poses, args.matrix, args.radius)
     if args.curve:
         with args.curve.open("w", newline="", encoding="utf-8") as file:

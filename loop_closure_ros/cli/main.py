@@ -1,11 +1,13 @@
 """Chooses the subcommand, and turns a fault in the user's input into one message."""
 
 import argparse
+import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
-from importlib import import_module
+from importlib import import_module, metadata
 
 from loop_closure_ros.errors import LoopClosureError
 
@@ -15,7 +17,7 @@ COMMANDS = {
     "play": "Publish a recording on ROS 2 topics.",
     "demo": "Play a simulated route through the nodes.",
     "simulate": "Write a simulated recording as a bag.",
-    "doctor": "Say what a recording or a running robot offers, and what is missing.",
+    "doctor": "Say what a bag or a running robot offers, and what is missing.",
     "train": "Train a back end's model on your own images.",
     "compare": "Compare back ends on recordings with known loops.",
     "trees": "Compare vocabulary trees.",
@@ -30,22 +32,35 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    # Set before numpy loads, or its idle threads spin through start-up. The `threads` parameter lifts it later.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+    _set_up_process()
     try:
         args = _parser(argv[0] if argv else "").parse_args(argv)
         return args.main(args)
     except (LoopClosureError, OSError) as error:
-        print(f"loop-closure: error: {error}", file=sys.stderr)
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        print(f"loop-closure: error: {cause}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
 
 
+def _set_up_process() -> None:
+    # Set before numpy loads, or its idle threads spin through start-up. The `threads` parameter lifts it later.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The decoders' own complaints name no file, and ours follow them.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    warnings.filterwarnings("ignore", module="PIL")
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may be any bytes.
+
+
 def _parser(chosen: str) -> argparse.ArgumentParser:
     """Only the chosen command is imported, since each loads heavy libraries."""
     parser = argparse.ArgumentParser(prog="loop-closure", description="Visual loop closure for ROS 2.")
+    version = metadata.version("loop_closure_ros") if chosen == "--version" else ""
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)

@@ -11,6 +11,7 @@ from loop_closure_ros.errors import InputError
 from loop_closure_ros.evaluation.detection import RECENT_FRAMES, LoopTruth
 from loop_closure_ros.evaluation.loops_file import LoopRow
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.recordings.pixels import GREY
 from loop_closure_ros.recordings.tables import read_table
 
 IMAGE_SUFFIXES = (".png", ".bmp", ".pgm", ".pbm", ".ppm", ".tif", ".tiff", ".jpg", ".jpeg")
@@ -46,7 +47,7 @@ def read_loop_matrix(path: Path, frames: int | None = None) -> LoopTruth:
 
 
 def _from_image(path: Path) -> Array:
-    image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH)
+    image = cv2.imdecode(np.fromfile(path, np.uint8), GREY) if path.stat().st_size else None
     if image is None:
         raise InputError(f"{path} is not a readable image")
     return image >> 8 if image.dtype == np.uint16 and image.max() > 255 else image

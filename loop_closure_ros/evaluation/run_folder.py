@@ -16,22 +16,24 @@ from loop_closure_ros.recordings.trajectories import read_trajectory, seconds_te
 
 logger = logging.getLogger(__name__)
 
+READ = LOOPS, KEYFRAMES, SUMMARY, TRAJECTORY = "loops.csv", "keyframes.csv", "summary.json", "trajectory.txt"
+
 
 def evaluate(
     folder: Path, poses_file: Path | None = None, matrix_file: Path | None = None, radius: float | None = None
 ) -> tuple[dict[str, float], list[CurvePoint]]:
     """Return the figures and the precision-recall curve. Given both truths, the matrix judges which loops are right."""
-    published, keyframes = read_loops(folder / "loops.csv"), read_keyframes(folder / "keyframes.csv")
+    published, keyframes = read_loops(folder / LOOPS), read_keyframes(folder / KEYFRAMES)
     loops = [loop for loop in published if keyframes.get(loop.match) == loop.match_stamp]
     _warn_of_left_out(published, loops, "lead into the map of an earlier run")
-    frames, figures = _frame_count(folder / "summary.json"), {}
+    frames, figures = _frame_count(folder / SUMMARY), {}
     if matrix_file:
         truth = read_loop_matrix(matrix_file, frames).among(keyframes)
     if poses_file:
         stamped, poses = _true_poses(poses_file, keyframes, frames)
         covered = [loop for loop in loops if loop.query in poses and loop.match in poses]
         _warn_of_left_out(loops, covered, f"lie where {poses_file} has no pose")
-        figures = pose_figures(covered, poses) | _trajectory_figures(folder / "trajectory.txt", stamped)
+        figures = pose_figures(covered, poses) | _trajectory_figures(folder / TRAJECTORY, stamped)
         if not matrix_file:
             figures["radius_m"] = radius or default_radius(poses)
             loops, truth = covered, truth_from_poses(poses, figures["radius_m"])

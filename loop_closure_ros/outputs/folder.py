@@ -18,18 +18,22 @@ FILES = ("loops.csv", "keyframes.csv", "trajectory.txt", "graph.g2o", "report.ht
 
 
 def prepare_folder(folder: Path, inputs: Iterable[Path | str | None]) -> None:
-    """Refuse now what would fail, or destroy an input, after a long run."""
-    outputs = {(folder / name).resolve() for name in FILES}
-    for path in filter(None, inputs):
-        if Path(path).expanduser().resolve() in outputs:
-            raise InputError(f"{path} is an input, and the results would overwrite it; choose another output folder")
-    if folders := [output for output in outputs if output.is_dir()]:
-        raise InputError(f"cannot write {folders[0]}: it is a folder")
+    """Refuse now what would fail, or destroy a file of the user, after a long run."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         _scratch(folder).cleanup()
     except OSError as error:
-        raise InputError(f"cannot write into the folder {folder}: {error.strerror}") from error
+        cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"cannot write into the folder {folder}: {cause}") from error
+    outputs = [folder / name for name in FILES]
+    for path in filter(None, inputs):
+        if Path(path).expanduser().resolve() in map(Path.resolve, outputs):
+            raise InputError(f"{path} is an input, and the results would overwrite it; choose another output folder")
+    for output in filter(Path.exists, outputs):
+        if output.is_dir():
+            raise InputError(f"cannot write {output}: it is a folder")
+        if not (folder / "loops.csv").exists():
+            raise InputError(f"{output} is not from an earlier run, and would be lost; choose another output folder")
 
 
 def write_outputs(folder: Path, pipeline: Pipeline, title: str, log: SearchLog) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import reduce
+from pathlib import Path
 from typing import Any, TypeVar
 
 from loop_closure_ros.errors import ParameterError
@@ -29,11 +30,23 @@ class Declaration:
             value = int(value)
         if type(value) is not wanted:
             raise ParameterError(f"parameter {name} must be {TYPE_NAMES[wanted]}, not {value!r}")
+        if wanted is str:
+            _check_text(name, value)
         if self.limits and not self.limits[0] <= value <= self.limits[1]:
             raise ParameterError(f"parameter {name} must be from {self.limits[0]} to {self.limits[1]}, not {value}")
         if self.choices and value not in self.choices:
             raise ParameterError(f"parameter {name} must be one of {', '.join(map(str, self.choices))}, not {value!r}")
         return value
+
+
+def _check_text(name: str, value: str) -> None:
+    try:
+        value.encode()
+        Path(value).expanduser()
+    except UnicodeError:
+        raise ParameterError(f"parameter {name} must be UTF-8 text, as ROS demands, not {value!r}") from None
+    except RuntimeError:
+        raise ParameterError(f"parameter {name} names an unknown user's home in {value!r}; yours is ~/") from None
 
 
 def param(

@@ -1,8 +1,11 @@
 import csv
 import json
 import shutil
+import signal
 import subprocess
 import sys
+from functools import partial
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -15,6 +18,7 @@ from loop_closure_ros.recordings.trajectories import read_trajectory
 from loop_closure_ros.simulation.recording import simulate
 
 SCENARIO = scenario((320, 240), "mono", 72)
+MODULE = [sys.executable, "-m", "loop_closure_ros"]
 RESULTS = ("loops.csv", "keyframes.csv", "trajectory.txt", "graph.g2o")
 HEADER = "query_frame,match_frame,query_stamp,match_stamp,score,inliers,kind,tx,ty,tz,qx,qy,qz,qw,"
 
@@ -107,7 +111,10 @@ def test_frames_between_keyframes_are_corrected_smoothly(tmp_path):
         (["good", "-p", "sensor:=stereo"], "right camera"),
         (["good", "-c", "absent.yaml"], "neither a parameter file nor a preset"),
         (["good", "--odometry", "out/trajectory.txt"], "would overwrite it"),
-        (["good", "-o", "empty.mcap"], "cannot write into the folder empty.mcap"),
+        (["good", "-o", "empty.mcap"], "cannot write into the folder empty.mcap: it is not a folder"),
+        (["good"], "out/trajectory.txt is not from an earlier run"),
+        (["good", "-p", "robot:=caf\udce9"], "robot must be UTF-8 text"),
+        (["good", "-p", "map.path:=~no-such-user/site.db"], "unknown user's home"),
     ],
 )
 def test_bad_input_gives_status_2_and_one_message_and_loses_nothing(
@@ -120,6 +127,8 @@ def test_bad_input_gives_status_2_and_one_message_and_loses_nothing(
     (tmp_path / "empty.mcap").touch()
     (tmp_path / "broken" / "0.jpg").write_text("not an image")
     shutil.copy(short / "odometry.txt", tmp_path / "out" / "trajectory.txt")
+    if "earlier run" not in words:
+        (tmp_path / "out" / "loops.csv").write_text(HEADER)
     before = contents(tmp_path / "out")
     assert main(["run", "-o", "out", *arguments]) == 2
     (message,) = [line for line in capsys.readouterr().err.splitlines() if line.startswith("loop-closure: error")]
@@ -146,11 +155,43 @@ def test_without_the_graph_no_earlier_trajectory_is_left_behind(short, output, t
     assert set(contents(folder)) == {"loops.csv", "keyframes.csv", "report.html", "summary.json"}
 
 
+def test_the_input_may_be_the_output_folder_and_have_any_name(short, tmp_path, capsys):
+    folder = shutil.copytree(short, tmp_path / "caf\udce9")
+    for _ in range(2):
+        assert run(folder, folder) == 0
+        assert "6 frames" in capsys.readouterr().out
+    assert contents(folder, contents(short)) == contents(short)
+
+
 def test_the_module_exits_with_one_line_and_no_traceback(tmp_path):
-    command = [sys.executable, "-m", "loop_closure_ros", "run", "absent", "-o", "out"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (2, "loop-closure: error: absent does not exist\n")
-    assert not list(tmp_path.iterdir())
+    (tmp_path / "empty.mp4").touch()
+    result = subprocess.run([*MODULE, "run", "empty.mp4", "-o", "out"], cwd=tmp_path, capture_output=True, text=True)
+    (message,) = result.stderr.splitlines()
+    assert result.returncode == 2
+    assert message.startswith("loop-closure: error: empty.mp4 is damaged")
+    assert not (tmp_path / "out").exists()
+
+
+def test_ctrl_c_ends_a_threaded_run_quietly_and_keeps_the_earlier_outputs(short, output, tmp_path):
+    (images := tmp_path / "images").mkdir()
+    (images / "0.jpg").touch()  # Its warning shows that the run is under way.
+    for number in range(1, 5000):
+        (images / f"{number}.jpg").symlink_to(short / f"{number % 6}.jpg")
+    earlier = shutil.copytree(output, tmp_path / "out")
+    command = [*MODULE, "run", images, "-o", earlier, "-pthreads:=3", "-pkeyframes.keep_all:=true"]
+    restore = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs ignore it.
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
+        assert "0.jpg" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert contents(earlier) == contents(output)
+
+
+def test_the_version_is_the_packages(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"loop-closure {metadata.version('loop_closure_ros')}\n"
 
 
 @pytest.mark.parametrize("command", COMMANDS)

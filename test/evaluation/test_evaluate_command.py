@@ -63,8 +63,9 @@ def test_evo_reads_the_trajectory_and_agrees_on_its_error(folder, evaluate, tmp_
 
 
 def test_a_matrix_overrules_the_poses(folder, evaluate, tmp_path):
-    cv2.imwrite(str(tmp_path / "none.png"), np.zeros((LAP + REVISITS,) * 2, np.uint8))
-    figures = evaluate(folder / "out", "--poses", folder / "tum.txt", "--matrix", tmp_path / "none.png")
+    matrix = tmp_path / "caf\udce9.png"  # A name that is not UTF-8.
+    matrix.write_bytes(cv2.imencode(".png", np.zeros((LAP + REVISITS,) * 2, np.uint8))[1])
+    figures = evaluate(folder / "out", "--poses", folder / "tum.txt", "--matrix", matrix)
     assert figures["false"] == figures["loops"] > 0
     assert "ate_m" in figures
 
@@ -91,6 +92,12 @@ def test_bad_input_is_refused_with_the_cause(folder, tmp_path, capsys, name, con
     (tmp_path / name).write_text(content)
     assert main(["evaluate", str(tmp_path / "out"), "--poses", str(tmp_path / "tum.txt")]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["tum.txt", "out/loops.csv"])
+def test_the_curve_overwrites_no_input(folder, capsys, name):
+    assert main(["evaluate", str(folder / "out"), f"--poses={folder / 'tum.txt'}", f"--curve={folder / name}"]) == 2
+    assert "is an input" in capsys.readouterr().err
 
 
 def test_some_truth_is_needed(folder, capsys):
