@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from numba.core import event
+from numba.core import entrypoints, event
 
 from loop_closure_ros.stopwatch import Stopwatch, timing_by_thread
 
@@ -22,6 +22,8 @@ class Accounts(event.Listener):
         self.included: list[Stopwatch] = []  # Kept by the stages themselves.
         self._by_thread: defaultdict[int, Stopwatch] = defaultdict(Stopwatch)
         self._compiling: defaultdict[int, list[AbstractContextManager[None]]] = defaultdict(list)
+        with self("start-up"):
+            entrypoints.init_all()  # Otherwise the first compiled call does it, before it takes the compiler's lock.
         event.register("numba:compiler_lock", self)
 
     def __call__(self, activity: str) -> AbstractContextManager[None]:

@@ -81,7 +81,8 @@ class Pipeline:
 
     def finish(self) -> list[LoopConstraint]:
         """Deal with the images that still wait for odometry, and let the pose graph converge."""
-        self.camera.finish()
+        with self.cpu("camera"):
+            self.camera.finish()
         loops = [loop for prepared in self._ready() for loop in self._judge(prepared)]
         if self.graph is not None:
             with self.cpu("optimisation"):
@@ -92,11 +93,12 @@ class Pipeline:
     def run(self, events: Iterable[Event]) -> list[LoopConstraint]:
         """Process a whole recording. A second thread extracts features ahead of the search, and a third decodes."""
         threads, first = self.config.threads, len(self.loops)
-        share_threads = partial(limit_threads, max(1, (threads - 1) // 2))  # Two of our threads call the libraries.
+        share_threads = partial(self._limit_threads, max(1, (threads - 1) // 2))  # Two threads call the libraries.
         events = self._read(iter(events))
         with ExitStack() as overlap:
             if threads > 1:
                 share_threads()
+                overlap.callback(self._limit_threads, threads)
                 overlap.enter_context(self.cpu.overlapped())
             if threads > 2 and self.config.keyframes.keep_all:  # Otherwise, most frames are never decoded.
                 events = overlap.enter_context(closing(ahead(map(self._decoded, events), EVENTS_AHEAD, share_threads)))
@@ -120,6 +122,10 @@ class Pipeline:
     def counts(self) -> dict[str, Counter[str]]:
         stages = {"camera": self.camera, "place": self.place, "verification": self.verification, "graph": self.graph}
         return {name: stage.counts for name, stage in stages.items() if stage is not None}  # type: ignore[attr-defined]
+
+    def _limit_threads(self, count: int) -> None:
+        with self.cpu("start-up"):
+            limit_threads(count)
 
     def _restored_graph(self) -> "PoseGraphStage":
         from loop_closure_ros.graph.stage import PoseGraphStage  # GTSAM takes long to load.

@@ -26,7 +26,11 @@ def to_working_size(image: Array) -> Array:
     size = round(width * scale), round(height * scale)
     if scale > 1:
         return cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
-    # Averaging is quick only by whole factors, and interpolation is free of aliasing only by less than two.
+    return shrunk(image, size)
+
+
+def shrunk(image: Array, size: tuple[int, int]) -> Array:
+    """Averaging is quick only by whole factors, and interpolation is free of aliasing only by less than two."""
     while image.shape[1] >= 2 * size[0]:
         image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
     return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)

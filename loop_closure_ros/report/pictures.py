@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.intake.working_size import shrunk
 from loop_closure_ros.records.keyframes import KeyframeId, View
 from loop_closure_ros.store.map_file import MapFile
 from loop_closure_ros.verification.two_view import matched_pixels
@@ -60,10 +61,8 @@ def heat_map(matrix: Array) -> str:
 
 def _thumbnail(image: Array) -> str:
     scale = min(1, THUMBNAIL_SIDE / max(image.shape))
-    size = [max(1, round(side * scale)) for side in image.shape[::-1]]
-    return _data_uri(
-        cv2.resize(image, size, interpolation=cv2.INTER_AREA), "jpeg", cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY
-    )
+    height, width = (round(side * scale) for side in image.shape)
+    return _data_uri(shrunk(image, (width, height)), "jpeg", cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY)
 
 
 def _data_uri(image: Array, kind: str, *settings: int) -> str:
