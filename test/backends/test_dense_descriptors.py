@@ -131,3 +131,12 @@ def test_another_layer_is_another_identity_and_a_missing_one_is_refused(network)
     assert len(identities) == 2
     with pytest.raises(ParameterError, match="must be from 0 to 2"):
         make_backend(configured("cnn", cnn__model=network, cnn__layer=3))
+
+
+@pytest.mark.parametrize(("family", "more"), [("RegNet", {"groups_width": 8}), ("ConvNext", {"num_stages": 2})])
+def test_other_families_of_network_serve_too(tmp_path, family, more):
+    transformers = pytest.importorskip("transformers")
+    shape = getattr(transformers, f"{family}Config")(hidden_sizes=[16, 32], depths=[1, 1], **more)
+    transformers.AutoModel.from_config(shape).save_pretrained(tmp_path)
+    backend = make_backend(configured("cnn", cnn__model=str(tmp_path), cnn__layer=2))
+    assert backend.describe(*walls()[0]).shape == (32 * 2 * 4,)

@@ -4,7 +4,7 @@ from support.backends import configured
 
 from loop_closure_ros.places.backend import Backend
 from loop_closure_ros.places.registry import filtered
-from loop_closure_ros.places.temporal.bayes import likelihoods
+from loop_closure_ros.places.temporal import bayes
 
 SIZE = 200
 EVERYWHERE = np.ones(SIZE, bool)
@@ -70,15 +70,30 @@ def test_the_posterior_sums_to_one_and_flat_scores_leave_even_odds():
     for row in [*(scores(step, 50 + step) for step in range(5)), *np.ones((60, SIZE))]:
         follower.search(row, EVERYWHERE)
         assert follower.no_loop + follower.posterior.sum() == pytest.approx(1)
-        assert likelihoods(row).min() >= 1
+        assert bayes.likelihoods(row).min() >= 1
     assert follower.no_loop == pytest.approx(0.5, abs=1e-3)
 
 
-def test_one_frame_alone_never_convinces_the_bayes_filter():
+def undecided():
     follower = make("bayes")
-    for _ in range(50):
-        follower.search(np.ones(SIZE), EVERYWHERE)
-    assert not follower.search(np.eye(SIZE)[70], EVERYWHERE).any()
+    follower.no_loop, follower.posterior = 0.5, np.full(SIZE, 0.5 / SIZE)
+    return follower
+
+
+def test_one_frame_alone_never_convinces_the_bayes_filter():
+    assert not undecided().search(np.eye(SIZE)[70], EVERYWHERE).any()
+
+
+@pytest.mark.parametrize(("peak", "steps"), [(20, 4), (10, 6), (5, None)])
+def test_on_plain_scores_a_higher_peak_convinces_the_bayes_filter_sooner(monkeypatch, peak, steps):
+    monkeypatch.setattr(bayes, "sharpened", lambda scores: scores)
+    follower, convinced = undecided(), []
+    for step in range(1, 13):
+        row = np.ones(SIZE)
+        row[50 + step : 53 + step] = (peak + 1) / 2, peak, (peak + 1) / 2
+        if follower.search(row, EVERYWHERE).any():
+            convinced.append(step)
+    assert min(convinced, default=None) == steps
 
 
 def test_the_particle_filter_compares_no_more_places_than_it_has_particles():

@@ -4,6 +4,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+from support.backends import configured, indexed, sample_of, similarities
 
 from loop_closure_ros.cli.main import main
 from loop_closure_ros.geometry.poses import angle, between, distance
@@ -43,6 +44,16 @@ def test_a_map_made_by_day_serves_at_night(data, tmp_path, capsys):
 
     assert run(data, NIGHT[:1], tmp_path / "other", map_path, "aliked.model:=aliked-n16")[0] == 2
     assert "aliked-t16" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["dinov2", "cnn"])
+def test_night_finds_the_day_although_the_map_began_in_other_scenery(data, garden, name):
+    office = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted((data / "office_loop").glob("*.jpg"))[:8]]
+    places = range(10, 200, 24)
+    backend = indexed(configured(name), list(map(sample_of, [*office, *map(garden, places)])))
+    best = [similarities(backend, sample_of(garden(200 + place)), 16).argmax() for place in places]
+    assert np.count_nonzero(best == np.arange(8, 16)) >= 7
+    assert not similarities(backend, sample_of(np.zeros_like(office[0])), 16).any()
 
 
 def test_one_camera_gives_metric_loops_that_their_covariance_covers():

@@ -26,7 +26,7 @@ class BayesFilter(Wrapper):
         proposal = np.zeros(len(scores))
         if searchable.any():
             self._predict(searchable)
-            self.posterior[searchable] *= likelihoods(scores[searchable])
+            self.posterior[searchable] *= likelihoods(sharpened(scores[searchable]))
             total = self.no_loop + self.posterior.sum()
             self.no_loop, self.posterior = self.no_loop / total, self.posterior / total
             window, mass = heaviest(self.posterior)
@@ -42,12 +42,11 @@ class BayesFilter(Wrapper):
         self.no_loop = 1 - self.posterior.sum()
 
 
-def likelihoods(scores: Array) -> Array:
-    """At least 1, which is also the likelihood of "no loop".
+def sharpened(scores: Array) -> Array:
+    """Back ends differ in how far a true match stands out, so scores count in units of their own spread."""
+    return np.exp(SHARPNESS * (scores - scores.max()) / scores.std()) if np.ptp(scores) else np.ones(len(scores))
 
-    Back ends differ in how far a true match stands out, so scores are first sharpened in units of their own spread.
-    """
-    if not np.ptp(scores):
-        return np.ones(len(scores))
-    sharp = np.exp(SHARPNESS * (scores - scores.max()) / scores.std())
-    return np.maximum((sharp - sharp.std()) / sharp.mean(), 1)
+
+def likelihoods(scores: Array) -> Array:
+    """For positive scores. At least 1, which is also the likelihood of "no loop"."""
+    return np.maximum((scores - scores.std()) / scores.mean(), 1)
