@@ -10,6 +10,7 @@ from loop_closure_ros.graph.loop import Loop
 from loop_closure_ros.graph.noise import Steps
 from loop_closure_ros.graph.route import Route
 from loop_closure_ros.graph.solver import Effort, Problem, Solution
+from loop_closure_ros.graph.stacks import diagonals
 
 
 class Fit:
@@ -36,10 +37,7 @@ class Fit:
         gauges = [row for route, row in self.first_rows.items() if route.root is route or not whole]
         biases = np.array([route.bias for route in routes])
         if whole:
-            priors = (
-                np.zeros_like(biases),
-                np.array([model.bias_prior(with_scale=route.root.fixed) for route in routes]),
-            )
+            priors = np.zeros_like(biases), diagonals(np.array([route.bias_prior() for route in routes]))
         else:
             priors = biases, np.array([route.bias_covariance for route in routes])
         problem = Problem(

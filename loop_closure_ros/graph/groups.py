@@ -12,6 +12,7 @@ from loop_closure_ros.graph.edges import Links
 from loop_closure_ros.graph.loop import Loop, State
 from loop_closure_ros.graph.noise import NoiseModel
 from loop_closure_ros.graph.route import Route
+from loop_closure_ros.records.loops import UNMEASURED
 
 REACH = 10  # Keyframes, at each end, within which loops are neighbours.
 MAX_NEIGHBOURS = 8  # The nearest that a new loop is compared with.
@@ -21,10 +22,10 @@ MIN_DRIFT = 0.02  # Over a few keyframes, no odometry is held to a smaller share
 
 class Groups:
     def __init__(self) -> None:
-        self._cells: defaultdict[tuple[Route, Route, bool, int], list[Loop]] = defaultdict(list)
+        self._cells: defaultdict[tuple[Route, Route, int], list[Loop]] = defaultdict(list)
 
     def add(self, loops: Sequence[Loop], model: NoiseModel) -> None:
-        """Put each loop into the largest group that one of its neighbours is in and agrees with it."""
+        """Put each loop into the largest group of its kind in which a neighbour agrees with it."""
         pairs = []
         for loop in loops:
             pairs += [(other, loop) for other in self._neighbours(loop)]
@@ -37,7 +38,8 @@ class Groups:
             for other in agreeing[loop]:
                 other.neighbours += 1
                 loop.neighbours += 1
-            loop.group = max((other.group for other in agreeing[loop]), key=lambda g: g.support, default=loop.group)
+            groups = (other.group for other in agreeing[loop] if other.metric == loop.metric)
+            loop.group = max(groups, key=lambda group: group.support, default=loop.group)
             loop.group.support += 1
 
     def retain(self, loops: Iterable[Loop]) -> None:
@@ -54,8 +56,8 @@ class Groups:
         return sorted(usable, key=apart)[:MAX_NEIGHBOURS]
 
 
-def _cell(loop: Loop, offset: int = 0) -> tuple[Route, Route, bool, int]:
-    return loop.source, loop.target, loop.metric, loop.query // REACH + offset
+def _cell(loop: Loop, offset: int = 0) -> tuple[Route, Route, int]:
+    return loop.source, loop.target, loop.query // REACH + offset
 
 
 def _agree(pairs: Sequence[tuple[Loop, Loop]], model: NoiseModel) -> Array:
@@ -77,6 +79,7 @@ def _agree(pairs: Sequence[tuple[Loop, Loop]], model: NoiseModel) -> Array:
         variances = model.odometry_inflation * step_sigmas(moved, turned, model.parameters) ** 2
         covariances += stacks.diagonals(np.maximum(variances, floor**2))
     errors = stacks.differences(indirect, reached[count:])
-    errors[[not loop.metric for loop in second], :3] = 0  # Bearings from different spots cannot be compared.
+    bearings = [not (one.metric and other.metric) for one, other in pairs]
+    covariances[bearings, :3, :3] += UNMEASURED * np.eye(3)  # Only their rotations can be compared.
     axes = model.axes
     return stacks.chi_squared(errors[:, axes], stacks.restricted(covariances, axes)) < CONSISTENT_CHI_SQUARED

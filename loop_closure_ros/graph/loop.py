@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 
@@ -47,11 +48,11 @@ class Loop:
     obeyed: bool = False  # The poses have been fitted to it.
     doubt: str = ""  # Why the whole graph refuses it; empty until that has been asked.
 
-    @property
+    @cached_property
     def match(self) -> int:
         return self.constraint.match.id.number
 
-    @property
+    @cached_property
     def query(self) -> int:
         return self.constraint.query.id.number
 

@@ -4,7 +4,9 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from loop_closure_ros.geometry.poses import Pose, inverse
+import numpy as np
+
+from loop_closure_ros.geometry.poses import Array, Pose, inverse
 from loop_closure_ros.graph.fit import Fit
 from loop_closure_ros.graph.loop import Loop, State
 from loop_closure_ros.graph.noise import NoiseModel
@@ -14,8 +16,12 @@ from loop_closure_ros.graph.stacks import alignment
 from loop_closure_ros.graph.thinning import thinned
 
 WINDOW_TIES = 12  # The newest ends of loops on a route that a local fit covers.
-SETTLED_NOISE = 1.5  # A larger change of the learned variances calls for another fit.
 LOCAL_EFFORT = Effort(iterations=8, tolerance=3.0)
+ROUTINE_EFFORT = Effort(iterations=12, tolerance=1.0)
+FULL_EFFORT = Effort(iterations=60, tolerance=0.01)
+# A larger factor on a learned variance calls for another fit: in any review, and when polishing.
+STALE_NOISE, SETTLED_NOISE = 1.5, 1.1
+MAX_POLISHES = 10
 
 
 class Network:
@@ -27,6 +33,7 @@ class Network:
         self.local: dict[Route, tuple[Fit, Loop]] = {}  # Fits since the whole one, each with its newest loop.
         self.stale = False  # The poses are not the optimum of the whole graph.
         self.revision = 0
+        self._learned = np.ones(2)  # The factors by which the last whole fit changed `_variances`.
         self._ties: defaultdict[Route, list[tuple[int, Loop]]] = defaultdict(list)  # By keyframe number.
 
     def accept(self, loop: Loop) -> None:
@@ -53,19 +60,34 @@ class Network:
         self.stale = True
         self._regroup()
 
-    def fit_whole(self, watched: Sequence[Loop], effort: Effort) -> Fit:
-        spans = {route: range(len(route)) for route in self.routes.values() if not route.fixed}
+    def fit_whole(self, watched: Sequence[Loop], effort: Effort = ROUTINE_EFFORT) -> Fit | None:
+        """Fit every route that a loop has touched, and learn from the result how the measurements err."""
+        touched = {*self._ties, *(route for loop in watched for route, _ in loop.ends)}
+        spans = {route: range(len(route)) for route in self.routes.values() if route in touched and not route.fixed}
+        if not spans:
+            self.stale = False
+            return None
         for route in spans:
             if route.root is route:
-                self._move(
-                    route, alignment(route.pose(route.numbers[0]), odometry_of(route.keyframes[0]), self.model.axes)
-                )
+                first = route.pose(route.numbers[0])
+                self._move(route, alignment(first, odometry_of(route.keyframes[0]), self.model.axes))
+        before = self._variances(spans)
         with thinned([loop for loop in self.loops if loop.in_one_frame], watched) as loops:
             self.whole = Fit(spans, loops, watched, effort, whole=True)
+        if loops:
+            self.model.learn(*self.whole.solution.residuals())
+        self._learned = self._variances(spans) / before
+        self.stale = self._learned.max() > STALE_NOISE or self._learned[:2].min() < 1 / STALE_NOISE
         self.local.clear()
-        self.stale = bool(loops) and self.model.learn(*self.whole.solution.residuals()) > SETTLED_NOISE
         self.revision += 1
         return self.whole
+
+    def polish(self) -> None:
+        """Fit closely, and again until what is learned has settled."""
+        for _ in range(MAX_POLISHES):
+            self.fit_whole([], FULL_EFFORT)
+            if np.abs(np.log(self._learned)).max() < np.log(SETTLED_NOISE):
+                break
 
     def fit_locally(self, loop: Loop) -> Fit | None:
         """Fit the end of a loop's query route to the rest of the map. None if the loop is not at that end."""
@@ -94,6 +116,10 @@ class Network:
         del self.routes[route.keyframes[0].id.route]
         self._ties.pop(route, None)
         self.local.pop(route, None)
+
+    def _variances(self, routes: Iterable[Route]) -> Array:
+        """All that is learned: the two inflations, then the priors of the biases."""
+        return np.hstack([self.model.odometry_inflation, self.model.loop_inflation, *map(Route.bias_prior, routes)])
 
     def _join(self, loop: Loop) -> None:
         """Move the younger frame so that the loop holds. A fixed map is the oldest."""

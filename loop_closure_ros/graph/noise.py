@@ -16,6 +16,7 @@ from loop_closure_ros.records.keyframes import KeyframePose
 # as from a gyroscope, a share of each turn (1) as from a wrong track width, and a share of each distance (1).
 BIAS_SIZE = 8
 GYRO_BIAS = 0.001  # Radians per second.
+MIN_TURN_BIAS = 0.05
 MAX_STEP_SECONDS = 2.0  # A longer step holds a rest, during which odometry stands still.
 CLAIM_WEIGHT = 12.0  # A claimed variance counts as much as so many residuals.
 MAX_INFLATIONS = (1e4, 1e2)  # Of the variances of odometry and of loops.
@@ -46,19 +47,14 @@ class NoiseModel:
     odometry_inflation: float = 1.0  # Factors on the claimed variances.
     loop_inflation: float = 1.0
 
-    def learn(self, misfits: Array, redundancies: Array) -> float:
+    def learn(self, misfits: Array, redundancies: Array) -> None:
         """Widen the variances of odometry and of loops until they explain a fit's chi-squared.
 
-        Gives the larger change as a factor. They never fall below the claim: errors that loops share leave no residual.
+        They never fall below the claim: errors that loops share leave no residual.
         """
         before = np.array([self.odometry_inflation, self.loop_inflation])
         after = np.clip((before * misfits + CLAIM_WEIGHT) / (redundancies + CLAIM_WEIGHT), 1, MAX_INFLATIONS)
         self.odometry_inflation, self.loop_inflation = after
-        return float(np.exp(np.abs(np.log(after / before)).max()))
-
-    def bias_prior(self, *, with_scale: bool) -> Array:
-        """A covariance. Only a fixed map reveals the scale: loops alone would fit best if the whole route shrank."""
-        return self.odometry_inflation * np.diag([*np.ones(BIAS_SIZE - 1), 1 if with_scale else 1e-8])
 
     def steps(self, keyframes: Sequence[KeyframePose]) -> Steps:
         poses = np.array([keyframe.T_odom_body for keyframe in keyframes])
@@ -85,6 +81,16 @@ class NoiseModel:
         return Steps(
             motions, stacks.diagonals(self.odometry_inflation * sigmas**2), sensitivities, moved + unseen_metres
         )
+
+
+def bias_variances(bias: Array, covariance: Array, *, with_scale: bool) -> Array:
+    """The prior for a route's next fit, from the result of its last.
+
+    Steady turns differ a hundredfold between robots, so their size is learned too (expectation-maximisation). Only a
+    fixed map reveals the scale: loops alone would fit best if the whole route shrank.
+    """
+    turns = (bias**2 + np.diag(covariance))[:6].reshape(2, 3).mean(axis=1).clip(MIN_TURN_BIAS**2)
+    return np.array([*turns.repeat(3), 1, 1 if with_scale else 1e-8])
 
 
 def _unseen(amounts: Array, hidden: Array) -> Array:

@@ -9,7 +9,6 @@ from loop_closure_ros.graph.loop import Loop
 from loop_closure_ros.graph.stacks import chi_squared
 
 GATE = 40.0  # Chi-squared. Wider than any table gives, since covariances are only roughly right.
-STRONG_SUPPORT = 3  # Loops that agree and thereby overrule odometry's noise model.
 # The largest corrections: a share of the way that odometry covered, and radians.
 LONE_DRIFT = (0.1, 0.3)
 SUPPORTED_DRIFT = (0.3, 2.0)
@@ -20,8 +19,8 @@ class Opinion(NamedTuple):
     decisive: bool  # It would move the map by more than its own noise.
 
 
-def judge(loop: Loop, fit: Fit) -> Opinion:
-    """Compare a loop with a fit that watched it."""
+def judge(loop: Loop, fit: Fit, quorum: int) -> Opinion:
+    """Compare a loop with a fit that watched it. A group of `quorum` loops overrules the noise model."""
     solution, (source, target) = fit.solution, fit.rows[loop]
     axes = solution.problem.axes
     (error,), (noise,) = fit.links([loop], [loop.measured()]).misfit(solution.poses, axes)
@@ -35,7 +34,6 @@ def judge(loop: Loop, fit: Fit) -> Opinion:
     drift = np.diag(np.repeat([share * way, turn], 3)[axes] ** 2 / GATE)
     if chi_squared(error, noise + drift) > GATE:
         return Opinion(f"{misfit}, more than odometry can drift in {way:.1f} m", decisive=True)
-    strong = loop.group.support >= STRONG_SUPPORT
-    if not strong and chi_squared(error, noise + solution.relative_covariance(source, target)) > GATE:
+    if loop.group.support < quorum and chi_squared(error, noise + solution.relative_covariance(source, target)) > GATE:
         return Opinion(f"{misfit}, against the odometry and the other loops", decisive=True)
     return Opinion("", decisive=True)

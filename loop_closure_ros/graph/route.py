@@ -9,7 +9,7 @@ import numpy as np
 from loop_closure_ros.geometry.poses import Array, Pose, between, inverse
 from loop_closure_ros.graph import stacks
 from loop_closure_ros.graph.edges import Edge
-from loop_closure_ros.graph.noise import BIAS_SIZE, NoiseModel
+from loop_closure_ros.graph.noise import BIAS_SIZE, NoiseModel, bias_variances
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 
 Name = tuple[str, int]
@@ -28,7 +28,7 @@ class Route:
         self.keyframes: list[KeyframePose] = []
         self.numbers: list[int] = []
         self.bias = np.zeros(BIAS_SIZE)
-        self.bias_covariance = model.bias_prior(with_scale=False)
+        self.bias_covariance = np.diag(bias_variances(self.bias, np.eye(BIAS_SIZE), with_scale=False))
         self.root = self  # The route whose frame this one's poses are in.
         self.fixed = False
         self._poses: list[Pose] = []
@@ -84,6 +84,10 @@ class Route:
 
     def move(self, transform: Pose) -> None:
         self.place(transform @ np.array(self._poses))
+
+    def bias_prior(self) -> Array:
+        """Variances about zero."""
+        return bias_variances(self.bias, self.bias_covariance, with_scale=self.root.fixed)
 
     def correction(self) -> Pose:
         """T_map_odom at the newest keyframe."""

@@ -17,10 +17,10 @@ from loop_closure_ros.graph.noise import BIAS_SIZE, Steps
 from loop_closure_ros.graph.stacks import (
     carried,
     chi_squared,
-    restricted,
     differences,
     lengths,
     levers,
+    restricted,
     shifted,
     times,
     to_map_axes,

@@ -15,7 +15,6 @@ from loop_closure_ros.graph.network import Network
 from loop_closure_ros.graph.noise import NoiseModel
 from loop_closure_ros.graph.route import Name, Route
 from loop_closure_ros.graph.screening import Screening
-from loop_closure_ros.graph.solver import Effort
 from loop_closure_ros.graph.stacks import FREE_AXES
 from loop_closure_ros.graph.uncertainty import Uncertainty
 from loop_closure_ros.parameters.config import Config
@@ -24,8 +23,6 @@ from loop_closure_ros.records.loops import Kind, LoopConstraint, Retraction
 
 logger = logging.getLogger(__name__)
 
-ROUTINE_EFFORT = Effort(iterations=12, tolerance=1.0)
-FULL_EFFORT = Effort(iterations=60, tolerance=0.01)
 PATIENCE = 30  # Keyframes for which a refused loop waits for others to support it.
 # The whole graph is reviewed when the keyframes and loops since the last review have paid for it, so that the mean
 # cost of a keyframe does not grow with the map. The unit is what one loop adds to a review.
@@ -73,10 +70,10 @@ class PoseGraphStage:
         network, loops, corrected = self._network, self._take_new(), corrected or {}
         self._screening.readmit(loops)
         complete = all(keyframe.id in corrected for keyframe in self.keyframes())
-        for route in network.routes.values():
+        for route in {route for loop in loops for route, _ in loop.ends}:  # The others are where odometry puts them.
             route.start_from(corrected)
         if loops and not (complete and self._read_only):
-            self._review(ROUTINE_EFFORT)
+            self._review()
         if self._read_only:
             network.fix()
             self._screening, self._movable = Screening(network), 0
@@ -135,7 +132,7 @@ class PoseGraphStage:
             self._screening.admit(loop)
         cost = len(self._network.loops) + KEYFRAME_COST * self._movable
         if self._screening.urgent or (self._screening.pending and self._savings >= cost):
-            self._review(ROUTINE_EFFORT)
+            self._review()
         last_arrival = self.counts["keyframes"] - PATIENCE
         retractions = self._retract(
             [loop for loop in self._screening.held if loop.doubt and loop.arrival < last_arrival]
@@ -149,7 +146,8 @@ class PoseGraphStage:
         retractions = self.optimise()
         if self._movable and (self._network.loops or self._screening.held):
             self._screening.urgent = True
-            self._review(FULL_EFFORT)
+            self._review()
+            self._network.polish()
         return retractions
 
     def finish(self) -> list[Retraction]:
@@ -204,8 +202,8 @@ class PoseGraphStage:
         self._groups.add(loops, self._network.model)
         return loops
 
-    def _review(self, effort: Effort) -> None:
-        self._screening.review(effort)
+    def _review(self) -> None:
+        self._screening.review()
         self._savings = 0
         self.counts["reviews"] += 1
 
@@ -239,4 +237,4 @@ class PoseGraphStage:
         self._groups.retain(self._loops.values())
         self._retracted.clear()
         self._movable = len(kept)
-        self._review(ROUTINE_EFFORT)
+        self._review()

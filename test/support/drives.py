@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from loop_closure_ros.evaluation.trajectory_error import position_rmse
 from loop_closure_ros.geometry.poses import between, exp, inverse, make_pose
 from loop_closure_ros.graph.stage import PoseGraphStage
 from loop_closure_ros.parameters.config import Config
@@ -38,6 +39,10 @@ class Drive:
             self.keyframes[query], into.keyframes[match], Kind.METRIC, pose, np.diag(sigmas**2), 50, 1
         )
 
+    def revisits(self, lap=100, every=1, **options):
+        """A loop from every keyframe after the first lap to that lap."""
+        return [self.loop(query, query % lap, **options) for query in range(lap, len(self.truth), every)]
+
     def bearing(self, query, match, sigma=0.002):
         """A `direction` loop, measured between the two cameras."""
         ends, relative = (self.keyframes[query], self.keyframes[match]), between(self.truth[match], self.truth[query])
@@ -57,7 +62,7 @@ class Drive:
         """RMS position error of the stage's poses, or of the odometry, after a rigid alignment."""
         poses = [stage.pose(each.id) if stage else each.T_odom_body for each in self.keyframes]
         true, found = (np.array(each)[:, :3, 3] for each in (self.truth, poses))
-        return Rotation.align_vectors(true - true.mean(0), found - found.mean(0))[1] / np.sqrt(len(true))
+        return position_rmse(found, true)
 
 
 def drive(truth, seed=0, noise=0.01, turn=0.002, route=("robot", 0), slips=None, T_body_camera=None, dof=6):
@@ -79,6 +84,26 @@ def drive(truth, seed=0, noise=0.01, turn=0.002, route=("robot", 0), slips=None,
         keyframe = KeyframePose(KeyframeId(*route, number), number, number * 500_000_000, T_odom_world @ pose)
         keyframes.append(keyframe if T_body_camera is None else replace(keyframe, T_body_camera=T_body_camera))
     return Drive(truth, keyframes, rng)
+
+
+def wrong_loops(keyframes, true, rng, share=0.3):
+    """So many that they are `share` of all loops. Each has a true loop's pose and covariance, between other keyframes.
+
+    Half come in runs of three that agree, as where two places look alike.
+    """
+    metric, wrong = [loop for loop in true if loop.kind is Kind.METRIC], {}
+    taken, count = {loop.id for loop in true}, round(len(true) * share / (1 - share))
+    while len(wrong) < count:
+        match, query = np.sort(rng.integers(len(keyframes) - 2, size=2))
+        first = replace(metric[rng.integers(len(metric))], query=keyframes[query], match=keyframes[match])
+        for step in range(min(3 if len(wrong) < count / 2 else 1, count - len(wrong))):
+            ends = keyframes[query + step], keyframes[match + step]
+            before = between(ends[1].T_odom_body, first.match.T_odom_body)
+            pose = before @ first.T_match_query @ between(first.query.T_odom_body, ends[0].T_odom_body)
+            loop = replace(first, query=ends[0], match=ends[1], T_match_query=pose)
+            if query - match > 30 and loop.id not in taken:
+                wrong[loop.id] = loop
+    return list(wrong.values())
 
 
 def make_stage(**parameters):
