@@ -17,6 +17,7 @@ MAX_IMAGE_SIDE = 16384
 MAX_IMAGE_PIXELS = 64_000_000  # 8K video has 33 million.
 MAX_MESSAGE_BYTES = 256 << 20
 MILLIMETRES = 1000.0
+MIN_DEPTH, MAX_DEPTH = 1e-4, 1e5  # Metres. Drivers mark "no reading" with values such as the largest float.
 GREY = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH
 UNCHANGED = cv2.IMREAD_UNCHANGED
 
@@ -63,7 +64,7 @@ def eight_bit(grey: Array) -> Array:
 
 
 def metres(depth: Array, units_per_metre: float) -> Array:
-    """Depth from 16-bit units or from floating-point metres."""
+    """Depth from 16-bit units or from floating-point metres, with 0 where it is unknown."""
     if depth.ndim != 2 or (depth.dtype != np.uint16 and depth.dtype.kind != "f"):
         channels = 1 if depth.ndim == 2 else depth.shape[2]
         raise InputError(
@@ -74,7 +75,9 @@ def metres(depth: Array, units_per_metre: float) -> Array:
         result[depth == np.iinfo(np.uint16).max] = 0  # The largest value marks saturation.
         return result
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.fmax(depth, 0, dtype=np.float32)
+        result = np.fmax(depth, 0, dtype=np.float32, order="C")
+    cv2.threshold(result, MIN_DEPTH, 0, cv2.THRESH_TOZERO, result)
+    return cv2.threshold(result, MAX_DEPTH, 0, cv2.THRESH_TOZERO_INV, result)[1]
 
 
 def read_grey(path: Path) -> Array:

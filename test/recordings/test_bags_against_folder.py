@@ -1,6 +1,6 @@
 """A real sequence gives the same loops from a bag as from its folder.
 
-Set LOOP_CLOSURE_EVERY_BAG to try every encoding and container in turn, which takes some minutes.
+Set LOOP_CLOSURE_EVERY_BAG to try every encoding and container in turn, which takes some minutes; -s prints each.
 """
 
 import os
@@ -40,7 +40,8 @@ def test_recall_is_within_two_points_and_no_loop_is_false(data, score, from_fold
     (tmp_path / "input").mkdir()
     from_bag = scored(WRITERS[container](tmp_path / "input" / "bag", messages), tmp_path / "out", score)
     shutil.rmtree(tmp_path / "input")
-    print(f"\n{image}, {depth}, {container}: {from_bag}\nfolder: {from_folder}")
+    recalls = f"recall {from_bag['recall']:.1f} (folder {from_folder['recall']:.1f})"
+    print(f"\n{image}, {depth}, {container}: {recalls}, {from_bag['false']} false")
     assert from_folder["recall"] > 90
     assert from_bag["recall"] >= from_folder["recall"] - 2
     assert from_bag["false"] == 0

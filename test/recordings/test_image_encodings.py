@@ -48,6 +48,14 @@ def test_every_depth_encoding_gives_the_same_metres(encoding, unpack):
     np.testing.assert_allclose(depth, DEPTH, atol=0.001)
 
 
+def test_depth_that_is_no_reading_is_unknown():
+    floats = np.array([[np.nan, np.inf, -np.inf, -1, 1e-40, 3.4e38, 2.5]], np.float32)
+    assert depth_from_message(raw(floats, "32FC1"), image_to_cvimage).tolist() == [[0] * 6 + [2.5]]
+    assert depth_from_message(raw(np.array([[65535, 2500]], np.uint16), "16UC1"), image_to_cvimage).tolist() == [
+        [0, 2.5]
+    ]
+
+
 def test_rvl_depth():
     # Two zeros, a run of three (+1000, +1, -2), one zero, and a run of none.
     rvl = bytes(12) + struct.pack("<IIII", 3, 2, 0x238AF323, 0x10000000)
