@@ -163,7 +163,7 @@ function showSimilarity() {
   const { image, rows, columns, top } = data.similarity;
   const caption =
     `Down: ${count(rows)} searches. Across: ${count(columns)} stored keyframes. Black is 0 or not searched, ` +
-    `and pale yellow is ${top.toPrecision(2)}. A route driven twice shows as a slanted line.`;
+    `and pale yellow is ${top.toPrecision(2)}, on a square-root scale. A route driven twice shows as a slanted line.`;
   byId("similarity").append(html("img", { class: "matrix", src: image, alt: "Similarity matrix" }), note(caption));
 }
 
@@ -183,13 +183,13 @@ function showSummary() {
     byId("figures").append(html("div", {}, html("dt", {}, name), html("dd", {}, count(value))));
   }
   const times = leaves(summary.cpu_seconds);
-  const longest = Math.max(...times.map(([, seconds]) => seconds));
-  const timeRow = ([name, seconds]) => [
-    name,
-    seconds.toFixed(2),
+  const recurs = (name) => name !== "start-up";
+  const longest = Math.max(...times.filter(([name]) => recurs(name)).map(([, seconds]) => seconds));
+  const share = (seconds) => [
     ((1000 * seconds) / (summary.keyframes || 1)).toFixed(1),
     html("div", { class: "bar", style: `width: ${(100 * seconds) / longest}%` }),
   ];
+  const timeRow = ([name, seconds]) => [name, seconds.toFixed(2), ...(recurs(name) ? share(seconds) : ["", ""])];
   byId("time").append(table(["Stage", "Seconds", "ms per keyframe", ""], times.map(timeRow)));
   byId("counts").append(table(["What", "Count"], leaves(summary.counts)));
   byId("parameters").append(table(["Name", "Value"], leaves(summary.parameters)));

@@ -51,7 +51,7 @@ def write_report(
         "loops": [_loop_row(loop, retracted.get(loop.id, "")) for loop in loops],
         "rejected": [
             _pair_row(tried.query, tried.match)
-            | {"similarity": round(float(tried.similarity), 3), "reason": tried.reason}
+            | {"similarity": float(f"{tried.similarity:.3g}"), "reason": tried.reason}
             for tried in rejected
         ],
         "similarity": _similarity(log),

@@ -54,8 +54,8 @@ class Album:
 
 
 def heat_map(matrix: Array) -> str:
-    """Black is 0, and the brightest colour is the greatest value."""
-    grey = np.clip(255 * matrix / (matrix.max() or 1), 0, 255).astype(np.uint8)
+    """Black is 0, and the brightest colour is the greatest value. The square root brings out the weaker revisits."""
+    grey = (255 * np.sqrt(np.clip(matrix / (matrix.max() or 1), 0, 1))).astype(np.uint8)
     return _data_uri(cv2.applyColorMap(grey, cv2.COLORMAP_INFERNO), "png")
 
 
