@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     _set_up_process()
     try:
-        args = _parser(argv[0] if argv else "").parse_args(argv)
+        args = make_parser(argv[0] if argv else "").parse_args(argv)
         return args.main(args)
     except (LoopClosureError, OSError) as error:
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
@@ -56,7 +56,7 @@ def _set_up_process() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may be any bytes.
 
 
-def _parser(chosen: str) -> argparse.ArgumentParser:
+def make_parser(chosen: str) -> argparse.ArgumentParser:
     """Only the chosen command is imported, since each loads heavy libraries."""
     parser = argparse.ArgumentParser(prog="loop-closure", description="Visual loop closure for ROS 2.")
     version = metadata.version("loop_closure_ros") if chosen == "--version" else ""

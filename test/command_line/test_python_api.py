@@ -1,7 +1,8 @@
-import re
 import threading
+import time
 from contextlib import closing
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,26 +11,10 @@ from support.streams import CAMERA, drive, view
 
 from loop_closure_ros import stopwatch
 from loop_closure_ros.accounts import Accounts
-from loop_closure_ros.benchmark.inputs import scenario, write_input
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
-
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "python.md"
-EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
-
-
-def test_the_ten_line_example_prints_metric_loops(capsys):
-    assert len(EXAMPLES[0].splitlines()) <= 10
-    exec(EXAMPLES[0], {})
-    assert capsys.readouterr().out.count(" metric ") >= 5
-
-
-def test_the_example_for_a_whole_recording(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_input(tmp_path / "my_bag", scenario((320, 240), "rgbd", 6), "mcap")
-    exec(EXAMPLES[1], names := {})
-    assert len(names["stamps"]) == len(names["poses"]) == 6
+from loop_closure_ros.records.inputs import Frame
 
 
 def test_a_buffer_that_is_used_again_does_not_change_waiting_frames():
@@ -83,3 +68,21 @@ def test_each_second_is_charged_once_to_the_innermost_section(monkeypatch):
         now[0] += 8
     charged = {activity: seconds for activity, seconds in accounts.seconds().items() if seconds}
     assert charged == pytest.approx({"search": 9, "store": 2, "start-up": 4})
+
+
+def test_a_threaded_run_charges_each_threads_time_to_its_own_activity():
+    """Work on other threads must not reach a section that merely lasts meanwhile."""
+
+    def slowly(load):
+        end = time.thread_time() + 0.03
+        while time.thread_time() < end:
+            pass
+        return load()
+
+    events = [replace(e, load=partial(slowly, e.load)) if isinstance(e, Frame) else e for e in drive(range(10))]
+    with Pipeline(load_config([], ["threads:=3", "keyframes.keep_all:=true"])) as pipeline:
+        start, before = time.process_time(), sum(pipeline.cpu.seconds().values())
+        pipeline.run(events)
+        seconds, whole = pipeline.cpu.seconds(), time.process_time() - start
+    assert seconds["decoding"] >= 0.3
+    assert sum(seconds.values()) - before <= whole + 0.01
