@@ -1,5 +1,6 @@
 """Starting and ending rclpy."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -12,11 +13,13 @@ from rclpy.validate_namespace import validate_namespace
 from rclpy.validate_topic_name import validate_topic_name
 
 from loop_closure_ros.errors import ParameterError
+from loop_closure_ros.nodes.transport import transport_environment
 
 
 @contextmanager
 def ros_context(arguments: Sequence[str] = ()) -> Iterator[None]:
     """Signals are left to the caller: rclpy's own handler ends the context under a running callback."""
+    os.environ.update(transport_environment())
     rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
     try:
         yield

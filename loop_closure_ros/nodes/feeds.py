@@ -59,7 +59,11 @@ def offers(node: Node, kinds: Collection[Kind]) -> list[Offer]:
 
 
 class Feed:
-    """Follows the first of `topics` that is published. `poll` subscribes, and again if the publisher changes."""
+    """Follows the first of `topics` that is published. `poll` subscribes, and again if the publisher changes.
+
+    rclpy takes one message from each topic in turn. On a busy computer the long queues of poses would then fall ever
+    further behind the images, so all that has come on any topic but one of images is taken at once.
+    """
 
     def __init__(
         self, node: Node, topics: Sequence[str], kinds: Collection[Kind], callback: Callable[[Any], None], depth: int
@@ -77,8 +81,19 @@ class Feed:
             return
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
-        self.offer, self._subscription = offer, offer.subscribe(self._node, self._callback, self._depth)
+        self.offer, self._subscription = offer, offer.subscribe(self._node, self._on_message, self._depth)
         log.info("listening to %s (%s, %s)", offer.topic, offer.type, "reliable" if offer.reliable else "best effort")
+
+    def _on_message(self, message: Any) -> None:
+        self._callback(message)
+        subscription = self._subscription
+        assert subscription
+        for _ in range(0 if Kind.IMAGE in self._kinds else self._depth - 1):
+            with subscription.handle:
+                taken = subscription.handle.take_message(subscription.msg_type, subscription.raw)
+            if taken is None:
+                return
+            self._callback(taken[0])
 
 
 def resolved_topics(node: Node, given: TopicParameters) -> Topics:

@@ -138,6 +138,7 @@ class Player:
             return
         if self._rate:
             due += min(max(stamp - latest, 0), MAX_PAUSE) / NANOSECONDS / self._rate
+            self._executor.spin_once(timeout_sec=0)  # Even when late.
             self.spin(due - time.monotonic())
         self._latest = stamp, max(due, time.monotonic() - SETTLING_SECONDS)  # Time that was lost is not made up.
         if self._clock:

@@ -52,7 +52,7 @@ def _start_up(config: Config, messages: Iterable[Outgoing]) -> float | None:
         node = Node("loop_closure_probe")
         player, started = Player(node, make_executor(node), config.topics, AS_A_CAMERA), time.monotonic()
         KEYFRAME_POSES.subscribe(node, lambda _: stored.append(time.monotonic() - started))
-        with LiveProcess(config, ["--log-level=warn"]):
+        with LiveProcess(config, ["--log-level=error"]):
             for outgoing in messages:
                 player.publish(outgoing)
                 if stored:

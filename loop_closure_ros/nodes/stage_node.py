@@ -29,7 +29,7 @@ class StageNode(Node):
         self.counts: Counter[str] = Counter()
         self.diagnostics = Diagnostics(self)
         logging.getLogger(PACKAGE_LOGGER).setLevel(logging.INFO)
-        logging.getLogger(PACKAGE_LOGGER).addHandler(self.diagnostics)
+        logging.basicConfig(handlers=[self.diagnostics], format="%(message)s", force=True)  # For plug-ins too.
         self._tuning = Tuning(self, name, initial_config(self), self.configure)
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         limit_threads(self.config.threads)
@@ -54,7 +54,7 @@ class StageNode(Node):
         return []
 
     def close(self) -> None:
-        logging.getLogger(PACKAGE_LOGGER).removeHandler(self.diagnostics)
+        logging.getLogger().removeHandler(self.diagnostics)
         self.destroy_node()
 
     def every(self, seconds: float, callback: Callable[[], None]) -> Timer:

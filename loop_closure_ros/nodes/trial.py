@@ -49,7 +49,7 @@ def run_trial(
 ) -> Trial:
     """Set `map.path`, or the map stays under ROS_HOME."""
     os.environ.update(private_network(domain))
-    with LiveProcess(config, ["--log-level=warn"]) as live, ros_context():
+    with LiveProcess(config, ["--log-level=error"]) as live, ros_context():
         observer = _Observer(live, on_loop)
         player = Player(observer, make_executor(observer), config.topics, pace)
         player.spin(math.inf, lambda: observer.count_subscribers(channels.CANDIDATES.name))

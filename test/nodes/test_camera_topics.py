@@ -1,5 +1,7 @@
 """The camera node alone, with the publishers that real robots have."""
 
+import os
+import signal
 import subprocess
 from dataclasses import replace
 
@@ -48,7 +50,7 @@ class Robot:
             self.start_camera(*overrides, options=options)
 
     def start_camera(self, *overrides, options=()):
-        self.bench.start(*overrides, stages=["camera"], options=options)
+        self.live = self.bench.start(*overrides, stages=["camera"], options=options)
         self.bench.wait(lambda: self.bench.status("camera").get("sensor"))
         self.bench.player.spin(0.3)
 
@@ -165,6 +167,21 @@ def test_under_overload_the_newest_frames_win_and_drops_are_counted(bench):
     bench.wait(lambda: robot.keyframes[-1].pose.stamp == laps.stamps[-1])
     status = bench.wait_for_status("camera", "keyframes", len({each.pose.id for each in robot.keyframes}))
     assert int(status["dropped"]) == int(status["frames"]) - int(status["keyframes"]) > laps.frames / 2
+
+
+def test_odometry_does_not_fall_behind_the_images_of_a_busy_node(bench):
+    laps = drive(5)
+    robot = Robot(bench, messages(laps), KEEP_ALL)
+    robot.send(robot.messages[:7])
+    robot.expect(2)
+    camera = robot.live.nodes()["camera"]
+    os.kill(camera, signal.SIGSTOP)
+    bench.callback(os.kill, camera, signal.SIGCONT)
+    robot.send([pair for pair in robot.messages[7:-24] if pair[0] == "odom"] + robot.messages[-24:], pause=0)
+    os.kill(camera, signal.SIGCONT)
+    bench.wait(lambda: robot.keyframes[-1].pose.stamp == laps.stamps[-1])
+    assert_complete(robot.keyframes, laps)
+    assert "clock offset" not in bench.wait_for_status("camera", "keyframes", len(robot.keyframes))
 
 
 def test_keyframes_are_held_while_the_place_node_stalls(bench):

@@ -17,6 +17,7 @@ def test_a_wheel_from_a_git_url_holds_every_file_and_finds_its_presets_outside_t
     for file in ("setup.py", "setup.cfg", "pyproject.toml", "LICENSE"):
         shutil.copy(ROOT / file, source)
     wanted = {str(path.relative_to(source)) for path in source.glob("loop_closure_ros/**/*.*")}
+    wanted.add("loop_closure_ros/presets/fastdds.xml")
     pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index"]
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=no"]
     for step in (["init"], ["add", "."], ["commit", "-m", "All"]):

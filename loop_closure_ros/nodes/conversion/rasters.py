@@ -11,15 +11,15 @@ from loop_closure_ros.recordings.pixels import check_size, decode
 from loop_closure_ros.store.encoding import pack_depth, unpack_depth
 
 RAW_TYPES = {Raster.GREY: np.uint8, Raster.DEPTH: np.float32}
-JPEG_QUALITIES = (92, 85, 75, 60, 40, 20, 5, 1)
+JPEG_STEPS = ((92, 1), (85, 1), (75, 1), (60, 1), (40, 1), (20, 1), (20, 3), (10, 7), (5, 31))  # Quality and blur.
 
 
 def grey_to_msg(image: Array, bytes_per_pixel: float | None) -> Raster:
     """Raw, or the best JPEG that fits `bytes_per_pixel`."""
     if bytes_per_pixel is None:
         return _raster(Raster.GREY, image, image)
-    for quality in JPEG_QUALITIES:
-        jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
+    for quality, blur in JPEG_STEPS:
+        jpeg = cv2.imencode(".jpg", cv2.blur(image, (blur, blur)), (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
         if jpeg.size <= bytes_per_pixel * image.size:
             break
     return _raster(Raster.JPEG, image, jpeg)
