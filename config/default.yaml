@@ -96,8 +96,8 @@
       min_score: 30.0
       # Evidence with which one keyframe closes a loop by itself. (1 to 1e+06)
       instant_score: 45.0
-      # Share of the shared view over which a sharp match must spread. (0 to 1)
-      min_coverage: 0.4
+      # Share of the shared view's features over which a sharp match must spread. (0 to 1)
+      min_coverage: 0.84
       # Largest drift of odometry, per metre travelled, that is believed without a long agreement. (0 to 10)
       max_drift: 0.15
 

@@ -16,37 +16,62 @@ CHANGED_SHARE = 0.25
 REMEMBERED_VIEWS = 6
 MAX_UNLIKENESS = 0.2
 MAX_SHIFT_SIGMAS = 1.5
+MAX_SHAKE = 0.016  # Of the image's side.
+GRID = 24
+MEMORY = 0.95  # Share of the counts that is kept from one view to the next.
+MIN_FIXED = 20.0  # Features counted around a cell, and
+FIXED_SHARE = 0.5  # their share of all there, for the cell to be given up.
 
 
 class FixedFeatures:
-    """Compares each image with earlier ones of a different scene, so that a robot at rest keeps its features."""
+    """Compares each image with earlier ones of a different scene, so that a robot at rest keeps its features.
+
+    Not every corner is found in every image, and a bonnet shakes. So areas that keep yielding such features go whole.
+    """
 
     def __init__(self) -> None:
         self._views: deque[tuple[Array, Features]] = deque(maxlen=REMEMBERED_VIEWS)
+        self._counts = np.zeros((GRID, GRID, 2))  # Of the features that moved, and of those that at most shook.
 
     def removed(self, image: Array, features: Features) -> Features:
-        stride = max(1, image.shape[0] // 100)
+        height, width = image.shape
+        stride = max(1, height // 100)
         thumbnail = cv2.resize(image[::stride, ::stride], THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
-        thumbnail = (thumbnail - thumbnail.mean()) / (thumbnail.std() + 1)
-        others = [seen for old, seen in self._views if np.mean(abs(old - thumbnail) > CHANGED_LEVELS) > CHANGED_SHARE]
-        if len(others) == len(self._views):
-            self._views.append((thumbnail, features.select(np.argsort(features.pixels[:, 0]))))
-        moving = np.ones(len(features), bool)
+        mean, spread = cv2.meanStdDev(thumbnail)
+        thumbnail = (thumbnail - mean.item()) / (spread.item() + 1)
+        others = [seen for old, seen in self._views if _differ(old, thumbnail)]
+        shifts = np.full(len(features), np.inf)
         for seen in others[:1] + others[2:3]:  # The scene has moved most since the older ones.
-            pairs = _in_place(features.pixels, MAX_SHIFT_SIGMAS * features.sigmas, seen.pixels)
-            moving[pairs[unlikeness(features.descriptors, seen.descriptors, pairs) < MAX_UNLIKENESS, 0]] = False
-        return features.select(moving)
+            pairs, apart = _near(features.pixels, MAX_SHAKE * image.size**0.5, seen.pixels)
+            alike = unlikeness(features.descriptors, seen.descriptors, pairs) < MAX_UNLIKENESS
+            np.minimum.at(shifts, pairs[alike, 0], apart[alike])
+        cells = (features.pixels * (GRID / width, GRID / height)).astype(int).clip(0, GRID - 1) @ (1, GRID)
+        if len(others) == len(self._views):
+            self._views.append((thumbnail, features.select(features.pixels[:, 0].argsort())))
+            counts = np.bincount(2 * cells + np.isfinite(shifts), minlength=self._counts.size)
+            self._counts = MEMORY * self._counts + counts.reshape(self._counts.shape)
+        return features.select((shifts > MAX_SHIFT_SIGMAS * features.sigmas) & ~self._fixed_cells()[cells])
+
+    def _fixed_cells(self) -> Array:
+        moved, still = cv2.boxFilter(self._counts, -1, (3, 3), normalize=False).reshape(-1, 2).T
+        area = (still >= MIN_FIXED) & (still >= FIXED_SHARE * (moved + still))
+        return cv2.dilate(area.reshape(GRID, GRID).view(np.uint8), np.ones((3, 3))).ravel() > 0
+
+
+def _differ(a: Array, b: Array) -> bool:
+    return np.count_nonzero(cv2.absdiff(a, b) > CHANGED_LEVELS) > CHANGED_SHARE * a.size
 
 
 @compiled
-def _in_place(pixels: Array, reach: Array, others: Array) -> Array:
-    """Index pairs of the pixels that lie within `reach` of one of `others`, which are sorted by x."""
-    pairs, count = np.empty((4 * len(pixels), 2), np.int64), 0
+def _near(pixels: Array, reach: float, others: Array) -> tuple[Array, Array]:
+    """Index pairs of the pixels within `reach` of one of `others`, which are sorted by x, and how far apart each is."""
+    pairs, apart, count = np.empty((8 * len(pixels), 2), np.int64), np.empty(8 * len(pixels)), 0
     starts = np.searchsorted(others[:, 0], pixels[:, 0] - reach)
     for i in range(len(pixels)):
         for j in range(starts[i], len(others)):
-            if others[j, 0] > pixels[i, 0] + reach[i] or count == len(pairs):
+            if others[j, 0] > pixels[i, 0] + reach or count == len(pairs):
                 break
             pairs[count, 0], pairs[count, 1] = i, j
-            count += abs(others[j, 1] - pixels[i, 1]) <= reach[i]
-    return pairs[:count]
+            apart[count] = max(abs(others[j, 0] - pixels[i, 0]), abs(others[j, 1] - pixels[i, 1]))
+            count += apart[count] <= reach
+    return pairs[:count], apart[:count]

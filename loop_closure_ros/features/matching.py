@@ -8,8 +8,8 @@ from loop_closure_ros.compiled import compiled
 from loop_closure_ros.features.hamming import as_words, popcount
 from loop_closure_ros.geometry.poses import Array
 
-# Unlikeness is the share of bits that differ. For float descriptors it is their angle, scaled so that there too
-# unrelated ones lie at 0.5.
+# Unlikeness is the share of bits that differ. For float descriptors it is their squared distance, scaled so that
+# there too unrelated ones lie at 0.5.
 MAX_UNLIKENESS = 0.3
 INDEX_BITS = 16  # A distance and an index share one integer, so that one minimum finds both.
 
@@ -44,13 +44,13 @@ def unlikeness(a: Array, b: Array, pairs: Array) -> Array:
     """How much the descriptors of each pair differ, from 0 to 1."""
     if a.dtype == np.uint8:
         return _differing_bits(as_words(a), as_words(b), pairs) / _span(a, b)
-    return np.arccos(np.einsum("ij,ij->i", a[pairs[:, 0]], b[pairs[:, 1]]).clip(-1, 1)) / _span(a, b)
+    return (1 - np.einsum("ij,ij->i", a[pairs[:, 0]], b[pairs[:, 1]])) / _span(a, b)
 
 
 def _span(a: Array, b: Array) -> float:
     if a.dtype == np.uint8:
         return 8.0 * a.shape[1]
-    return 2 * float(np.arccos(min(0.9, a.mean(axis=0) @ b.mean(axis=0)))) if len(a) and len(b) else np.pi
+    return 2 * (1 - min(0.9, float(a.mean(axis=0) @ b.mean(axis=0)))) if len(a) and len(b) else 2.0
 
 
 @compiled
@@ -90,4 +90,4 @@ def _nearest_vectors(cosines: Array) -> tuple[Array, Array, Array, Array]:
     rows, nearest, back = np.arange(len(cosines)), cosines.argmax(axis=1), cosines.argmax(axis=0)
     best = cosines[rows, nearest]
     cosines[rows, nearest] = -1
-    return nearest, np.arccos(best.clip(-1, 1)), np.arccos(cosines.max(axis=1).clip(-1, 1)), back
+    return nearest, (1 - best).clip(0), 1 - cosines.max(axis=1), back

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict, deque
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ class Priors:
         self._stored: dict[KeyframeId, Mileage] = {}
         self._latest: defaultdict[Route, deque[Mileage]] = defaultdict(lambda: deque(maxlen=UNSTORED_KEYFRAMES))
         self._bridges: defaultdict[tuple[Route, Route], deque[Bridge]] = defaultdict(lambda: deque(maxlen=LATEST_LOOPS))
+        self._closed: dict[KeyframeId, Bridge] = {}  # By the keyframe that closed it.
 
     def add(self, pose: KeyframePose) -> None:
         if mileage := self.advance(pose):
@@ -62,18 +64,27 @@ class Priors:
     def add_loop(self, loop: LoopConstraint) -> None:
         match, query = self._find(loop.match.id), self._find(loop.query.id)
         if loop.kind is Kind.METRIC and match and query:
-            self._bridges[loop.query.id.route, loop.match.id.route].append(
-                Bridge(loop.id, match, query, loop.T_match_query)
-            )
+            bridge = Bridge(loop.id, match, query, loop.T_match_query)
+            self._bridges[loop.query.id.route, loop.match.id.route].append(bridge)
+            if loop.query.id in self._stored:
+                self._closed[loop.query.id] = bridge
 
     def retract(self, constraint_id: str) -> None:
+        self._closed = {keyframe: bridge for keyframe, bridge in self._closed.items() if bridge.id != constraint_id}
         for bridges in self._bridges.values():
             kept = [bridge for bridge in bridges if bridge.id != constraint_id]
             bridges.clear()
             bridges.extend(kept)
 
     def prior(self, match_id: KeyframeId, query_id: KeyframeId) -> Prior | None:
-        """By the shortest way from one to the other: along odometry alone, or over one loop."""
+        """By the shortest way from one to the other, which may begin with the loop that the match itself closed."""
+        found = [self._over_one_loop(match_id, query_id)]
+        if (own := self._closed.get(match_id)) and (older := self._over_one_loop(own.match.pose.id, query_id)):
+            found.append(replace(older, T_match_query=between(own.T_match_query, older.T_match_query)))
+        return min(filter(None, found), key=lambda prior: prior.travelled, default=None)
+
+    def _over_one_loop(self, match_id: KeyframeId, query_id: KeyframeId) -> Prior | None:
+        """Or along odometry alone, if that is shorter."""
         match, query = self._find(match_id), self._find(query_id)
         if match is None or query is None:
             return None

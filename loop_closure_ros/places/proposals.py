@@ -1,5 +1,6 @@
 """From a back end's similarities to the few candidates that are worth verifying."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,8 @@ from loop_closure_ros.places.priors import Priors
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import Candidate, LoopCandidates, LoopConstraint, Verdict
 
-RECENT_VERDICTS = 5
+RECENT_VERDICTS = 8
+LOOP_MEMORY = 30  # Keyframes for which the last loop counts as recent.
 SAME_PLACE = 3  # Keyframes each way.
 RUNNER_UP_SHARE = 0.4  # Of the best similarity; less is not worth verifying.
 LIKELY_ENOUGH = 0.1
@@ -28,6 +30,16 @@ class Trail:
 
     views: deque[View] = field(default_factory=lambda: deque(maxlen=REACH))
     verdicts: deque[Verdict] = field(default_factory=lambda: deque(maxlen=RECENT_VERDICTS))
+    last_closed: Verdict | None = None
+
+    def recent(self, query: KeyframeId) -> tuple[Verdict, ...]:
+        def age(verdict: Verdict) -> float:
+            return query.number - verdict.query.number if verdict.query.route == query.route else math.inf
+
+        latest = tuple(verdict for verdict in self.verdicts if 0 < age(verdict) <= RECENT_VERDICTS)
+        if self.last_closed and RECENT_VERDICTS < age(self.last_closed) <= LOOP_MEMORY:
+            return self.last_closed, *latest
+        return latest
 
 
 class Proposer:
@@ -57,8 +69,10 @@ class Proposer:
         self._priors.retract(constraint_id)
 
     def record(self, verdict: Verdict) -> None:
-        self._trails[verdict.query.robot].verdicts.append(verdict)
+        trail = self._trails[verdict.query.robot]
+        trail.verdicts.append(verdict)
         for loop in verdict.loops:
+            trail.last_closed = verdict
             self.add_loop(loop)
 
     def searchable(self, query: KeyframePose) -> Array:
@@ -71,7 +85,7 @@ class Proposer:
     def propose(self, query: View, similarity: Array, searchable: Array) -> LoopCandidates:
         pose, trail = query.pose, self._trails[query.pose.id.robot]
         self._priors.advance(pose)
-        recent = tuple(verdict for verdict in trail.verdicts if _shortly_before(verdict.query, pose.id))
+        recent = trail.recent(pose.id)
         slots = self._choose(np.where(searchable, similarity, 0), self._expected(pose.id, recent, searchable))
         before = {view.pose.id: view for view in trail.views}
         trail.views.append(query)
@@ -129,7 +143,3 @@ class Proposer:
     def _around(self, keyframe: KeyframeId, reach: int) -> list[int]:
         rank = self._ranks[keyframe]
         return self._routes[keyframe.route][max(0, rank - reach) : rank + reach + 1]
-
-
-def _shortly_before(earlier: KeyframeId, query: KeyframeId) -> bool:
-    return earlier.route == query.route and 0 < query.number - earlier.number <= RECENT_VERDICTS

@@ -4,6 +4,9 @@ View 0 is the anchor and does not move. A point is a ray from the anchor and a n
 infinity are as welcome as any. Rays are compared by angle, which serves every lens. Points are marginalised, so
 their uncertainty, and that of the scale, ends up in the poses' covariance.
 
+Errors that a whole part of the view shares, as from a thing that has moved or a pattern matched one period along, do
+not average out. So the covariance also holds how far the result moves when each part in turn is left out.
+
 GTSAM can do the same, but building its factors from Python takes longer than a whole keyframe may.
 """
 
@@ -13,14 +16,18 @@ from typing import NamedTuple
 import numpy as np
 
 from loop_closure_ros.compiled import compiled
-from loop_closure_ros.geometry.poses import Array, Pose, exp, inverse
+from loop_closure_ros.geometry.poses import Array, Pose, inverse
 from loop_closure_ros.geometry.triangulation import cross, dot
 
-ROBUST_SIGMAS = 2.5  # Cauchy's scale.
+ROBUST_SIGMAS = 4.0  # The scale of Geman and McClure's loss.
 OUTLIER_SIGMAS = 4.0
 INLIER_SIGMAS = 3.0
 ITERATIONS = 5
-MIN_VARIANCE_FACTOR = 1.0
+NOISE = 0.2, 2.0  # Least and most of the rays' real deviation, as a multiple of the one that they claim.
+STRIPS = 3  # The view is cut into this many strips of two parts each.
+FORMAL_WEIGHT, PARTS_WEIGHT = 0.25, 0.6  # Each alone would estimate the covariance. Set by simulation.
+CURVATURE = 0.015  # Share of the variance that leaks into all directions: a long valley is not straight.
+MISFIT_POWER = 6  # The more points do not fit, the more of those that do are wrong as well.
 
 
 class Sightings(NamedTuple):
@@ -51,21 +58,49 @@ class Adjusted(NamedTuple):
 
 def adjust(T_view_anchor: Array, points: Array, sightings: Sightings, links: Sequence[Link]) -> Adjusted:
     """Refine by reweighted Gauss-Newton steps. The first steps forgive large errors; the last ignores outliers."""
-    poses, points = T_view_anchor.copy(), points.copy()
-    errors = np.full(sightings.sigmas.shape, np.nan)
+    poses, points, parts = T_view_anchor.copy(), points.copy(), _parts(points)
+    errors, noise = np.full(sightings.sigmas.shape, np.nan), NOISE[1]
+    # A loose prior on nearness. Over a short baseline, a wrong match could pass for a point at the tip of the lens.
+    ordered = np.sort(points[:, 3])
+    depths = ordered[len(points) // 2], 2 * abs(ordered[len(points) * 9 // 10]) + 1e-3
     for left in reversed(range(ITERATIONS)):
-        scale, cut = ROBUST_SIGMAS * 1.5 ** max(0, left - 2), OUTLIER_SIGMAS if left == 0 else np.inf
-        hessian, gradient, pull, shift = _reduce(poses, points, *sightings, scale, cut, errors)
+        cut = np.inf if left else OUTLIER_SIGMAS
+        hessians, gradients, pull, shift = _reduce(poses, points, parts, *sightings, depths, noise, cut, errors)
+        hessian, gradient = hessians.sum(axis=0), gradients.sum(axis=0)
         for link in links:
             _add_link(poses, *link, hessian, gradient)
         covariance = np.linalg.inv(hessian[6:, 6:])
-        _move(poses, points, covariance @ gradient[6:], pull, shift)
-    # A point takes up three of its residuals; what is left shows whether the features are as precise as they claim.
-    freedom = 2 * np.isfinite(errors).sum(axis=1) - 3
-    typical = freedom * (1 - 2 / (9 * freedom)) ** 3  # The median of chi-squared.
-    factor = max(MIN_VARIANCE_FACTOR, np.median(np.nansum(errors, axis=1) / typical))
-    inliers = (errors[:, :2] < INLIER_SIGMAS**2).all(axis=1) & (points[:, 3] > -0.2 * np.median(points[:, 3]))
-    return Adjusted(inverse(poses[1]), factor * covariance[:6, :6], inliers, points[:, 3])
+        step = covariance @ gradient[6:]
+        _move(poses, points, step, pull, shift)
+        noise = min(max(NOISE[0], _noise(errors)), NOISE[1])
+    hessians, gradients = hessians[:, 6:, 6:], gradients[:, 6:]
+    jumps = np.linalg.solve(hessian[6:, 6:] - hessians, (gradients - hessians @ step)[..., None])[:, :6, 0]
+    ahead = points[:, 3] > -0.2 * np.abs(points[:, 3]).mean()
+    inliers = (errors[:, 0] < INLIER_SIGMAS**2) & (errors[:, 1] < INLIER_SIGMAS**2) & ahead
+    covariance = FORMAL_WEIGHT * covariance[:6, :6] + PARTS_WEIGHT * jumps.T @ jumps
+    covariance += CURVATURE * np.diag(covariance.diagonal().reshape(2, 3).sum(axis=1).repeat(3))
+    return Adjusted(inverse(poses[1]), covariance / max(0.5, inliers.mean()) ** MISFIT_POWER, inliers, points[:, 3])
+
+
+def _parts(points: Array) -> Array:
+    """For each point, its part of the view. All parts hold about as many."""
+    shares, parts = np.arange(len(points)) * (2 * STRIPS) // len(points), np.empty(len(points), int)
+    parts[points[:, 0].argsort()] = shares // 2
+    parts[np.lexsort((points[:, 1], parts))] = shares
+    return parts
+
+
+@compiled
+def _noise(errors: Array) -> float:
+    """A point takes up three of its residuals; what is left shows how precise the rays are."""
+    ratios = np.zeros(len(errors))
+    for k in range(len(errors)):
+        freedom = -3
+        for error in errors[k]:
+            if error >= 0:
+                ratios[k], freedom = ratios[k] + error, freedom + 2
+        ratios[k] /= freedom * (1 - 2 / (9 * freedom)) ** 3  # The median of chi-squared.
+    return np.sqrt(np.median(ratios))
 
 
 @compiled
@@ -78,24 +113,38 @@ def _tangents(ray: Array) -> tuple[tuple[float, float, float], tuple[float, floa
 
 @compiled
 def _reduce(
-    poses: Array, points: Array, rays: Array, sigmas: Array, nearness: Array, scale: float, cut: float, errors: Array
+    poses: Array,
+    points: Array,
+    parts: Array,
+    rays: Array,
+    sigmas: Array,
+    nearness: Array,
+    depths: tuple[float, float],
+    noise: float,
+    cut: float,
+    errors: Array,
 ) -> tuple[Array, Array, Array, Array]:
-    """The normal equations in the poses alone. A point's step is `shift - pull @ (the poses' step)`."""
+    """Each part's normal equations in the poses alone. A point's step is `shift - pull @ (the poses' step)`."""
     size = 6 * len(poses)
-    hessian, gradient = 1e-6 * np.eye(size), np.zeros(size)
+    hessians, gradients = np.zeros((2 * STRIPS, size, size)), np.zeros((2 * STRIPS, size))
+    for i in range(size):
+        hessians[:, i, i] = 1e-6
     pull, shift = np.zeros((len(points), 3, size)), np.zeros((len(points), 3))
     own, coupling, own_gradient = np.empty((3, 3)), np.empty((3, size)), np.empty(3)
     rows = np.empty((3, 10))  # For each residual of one sighting: by pose (6), by point (3), and its value.
     for k in range(len(points)):
         own[:], coupling[:], own_gradient[:] = 0, 0, 0
+        own[2, 2], own_gradient[2] = depths[1] ** -2, (depths[0] - points[k, 3]) / depths[1] ** 2
+        hessian, gradient = hessians[parts[k]], gradients[parts[k]]
         for view in range(len(poses)):
             if np.isnan(rays[k, view, 0]):
                 continue
-            count = _linearise(poses[view], points[k], rays[k, view], sigmas[k, view], nearness[k, view], rows)
-            errors[k, view] = rows[0, 9] ** 2 + rows[1, 9] ** 2
+            count = _linearise(poses[view], points[k], rays[k, view], noise * sigmas[k, view], nearness[k, view], rows)
+            off_ray = rows[0, 9] ** 2 + rows[1, 9] ** 2
+            errors[k, view] = off_ray * noise**2
             for r in range(count):
-                error, at = errors[k, view] if r < 2 else rows[2, 9] ** 2, 6 * view
-                weight = 1 / (1 + error / scale**2) if error < cut**2 else 0.0
+                error, at = off_ray if r < 2 else rows[2, 9] ** 2, 6 * view
+                weight = 1 / (1 + error / ROBUST_SIGMAS**2) ** 2 if error < cut**2 else 0.0
                 for i in range(6):
                     gradient[at + i] -= weight * rows[r, i] * rows[r, 9]
                     for j in range(6):
@@ -120,7 +169,7 @@ def _reduce(
                 gradient[i] -= dot((c0, c1, c2), shift[k])
                 for j in range(size):
                     hessian[i, j] -= c0 * pull[k, 0, j] + c1 * pull[k, 1, j] + c2 * pull[k, 2, j]
-    return hessian, gradient, pull, shift
+    return hessians, gradients, pull, shift
 
 
 @compiled
@@ -165,14 +214,17 @@ def _add_link(poses: Array, a: int, b: int, T_a_b: Pose, information: Array, hes
     gradient += weighted @ np.array([off[0, 3], off[1, 3], off[2, 3], turn[0], turn[1], turn[2]])
 
 
-def _move(poses: Array, points: Array, step: Array, pull: Array, shift: Array) -> None:
-    for pose, change in zip(poses[1:], step.reshape(-1, 6), strict=True):
-        pose[:] = exp(change) @ pose
-    _move_points(points, step, pull, shift)
-
-
 @compiled
-def _move_points(points: Array, step: Array, pull: Array, shift: Array) -> None:
+def _move(poses: Array, points: Array, step: Array, pull: Array, shift: Array) -> None:
+    for view in range(1, len(poses)):
+        slide, turn = step[6 * view - 6 : 6 * view - 3], step[6 * view - 3 : 6 * view]
+        for column in range(4):  # Cayley's form of the rotation.
+            once = cross(turn, poses[view, :, column])
+            twice = cross(turn, once)
+            for i in range(3):
+                poses[view, i, column] += (once[i] + twice[i] / 2) / (1 + dot(turn, turn) / 4) + slide[i] * (
+                    column == 3
+                )
     for k in range(len(points)):
         for i in range(3):
             for j in range(len(step)):

@@ -66,10 +66,10 @@ def squared(z: complex) -> float:
 @compiled
 def distinct(spots: Array) -> Array:
     """Which spots are the first at their place. A corner found at three scales is still one piece of evidence."""
-    kept = np.ones(len(spots), np.bool_)
+    kept, x, y = np.ones(len(spots), np.bool_), spots.real.copy(), spots.imag.copy()
     for i in range(len(spots)):
-        for j in range(i):
-            if kept[j] and squared(spots[i] - spots[j]) < NEAREST**2:
-                kept[i] = False
-                break
+        if kept[i]:
+            later, later_x, later_y = kept[i + 1 :], x[i + 1 :], y[i + 1 :]
+            for j in range(len(later)):
+                later[j] &= (later_x[j] - x[i]) ** 2 + (later_y[j] - y[i]) ** 2 >= np.float32(NEAREST**2)
     return kept

@@ -1,10 +1,11 @@
 """Rotation and bearing between two calibrated views, without scale."""
 
+import cv2
 import numpy as np
 import poselib
 from scipy.spatial.transform import Rotation
 
-from loop_closure_ros.geometry.poses import IDENTITY, Array, inverse, make_pose
+from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose, between, inverse, log, make_pose
 from loop_closure_ros.records.loops import UNMEASURED
 from loop_closure_ros.verification.adjustment import Adjusted, Link, Sightings, adjust
 from loop_closure_ros.verification.tracks import NORMALISED, fused_nearness, stacked
@@ -14,26 +15,45 @@ MAX_ERROR_SIGMAS = 2.0
 MIN_PARALLAX_SIGMAS = 1.5
 MIN_OFF_PLANE = 8  # Points, and
 MIN_OFF_PLANE_SHARE = 0.1
+MIN_SHARE_AHEAD = 0.95
 
 
 def direction(match: Sightings, query: Sightings, seed: int) -> Adjusted | None:
-    """The query's camera as seen from the match's: at unit distance, or at none if there is no parallax.
-
-    None if the points lie on one plane, since a plane fits two quite different motions.
-    """
+    """The query's camera as seen from the match's: at unit distance, or at none if there is no parallax."""
     sigmas = np.hypot(match.sigmas, query.sigmas)
     if (rotation := _rotation_only(match.rays, query.rays, sigmas)) is not None:
         return rotation
-    flat = [seen.rays[:, :2] / seen.rays[:, 2:] for seen in (match, query)]
-    limit = MAX_ERROR_SIGMAS * float(np.median(sigmas))
+    if not (motions := _motions(match.rays, query.rays, MAX_ERROR_SIGMAS * float(np.median(sigmas)), seed)):
+        return None
+    match, query = (seen._replace(nearness=np.full_like(seen.nearness, np.nan)) for seen in (match, query))
+    first, *others = (_adjusted(match, query, T_query_match) for T_query_match in motions)
+    doubts = np.array([log(between(first.T_anchor_view, other.T_anchor_view)) for other in others]).reshape(-1, 6)
+    return first._replace(covariance=first.covariance + doubts.T @ doubts)
+
+
+def _motions(match: Array, query: Array, limit: float, seed: int) -> list[Pose]:
+    """Each `T_query_match` that explains the rays. Points on one plane may leave two."""
+    flat = [rays[:, :2] / rays[:, 2:] for rays in (match, query)]
     options = {**RANSAC, "seed": seed, "max_epipolar_error": limit, "max_reproj_error": 2 * limit}
     pose, motion = poselib.estimate_relative_pose(*flat, NORMALISED, NORMALISED, options, {"max_iterations": 0})
-    _, plane = poselib.estimate_homography(*flat, options, {"max_iterations": 0})
-    off_plane = np.count_nonzero(np.array(motion["inliers"], bool) & ~np.array(plane["inliers"], bool))
-    if off_plane < max(MIN_OFF_PLANE, MIN_OFF_PLANE_SHARE * len(sigmas)) or not np.any(pose.t):
-        return None
-    T_query_match = make_pose(pose.R, pose.t / np.linalg.norm(pose.t))
-    match, query = (seen._replace(nearness=np.full_like(seen.nearness, np.nan)) for seen in (match, query))
+    homography, plane = poselib.estimate_homography(*flat, options, {"max_iterations": 0})
+    on_plane = np.array(plane["inliers"], bool)
+    off_plane = np.count_nonzero(np.array(motion["inliers"], bool) & ~on_plane)
+    if off_plane >= max(MIN_OFF_PLANE, MIN_OFF_PLANE_SHARE * len(match)):
+        found = [(pose.R, pose.t)]
+    elif on_plane.any():
+        _, *solutions = cv2.decomposeHomographyMat(homography, np.eye(3))
+        found = [
+            (R, t[:, 0])
+            for R, t, normal in zip(*solutions, strict=True)
+            if np.mean(match[on_plane] @ normal > 0) > MIN_SHARE_AHEAD
+        ]
+    else:
+        return []
+    return [make_pose(R, t / np.linalg.norm(t)) for R, t in found if np.linalg.norm(t) > 0]
+
+
+def _adjusted(match: Sightings, query: Sightings, T_query_match: Pose) -> Adjusted:
     points = np.column_stack([match.rays, fused_nearness(match, [(query, T_query_match)])[0]])
     along = np.concatenate([T_query_match[:3, 3], np.zeros(3)])
     gauge = Link(0, 1, inverse(T_query_match), UNMEASURED * np.outer(along, along))  # Holds the distance at 1.

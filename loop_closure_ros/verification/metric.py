@@ -42,7 +42,7 @@ def metric_pose(match: Side, query: Side, odometry: OdometryParameters, seed: in
     if ranged[best].sum() < MIN_POINTS:
         return None
     chosen = ranged[best]
-    pose = _resect(ends[best].rays[chosen] / structures[best][0][chosen, None], ends[1 - best].rays[chosen], seed)
+    pose = resect(ends[best].rays[chosen] / structures[best][0][chosen, None], ends[1 - best].rays[chosen], seed)
     if pose is None:
         return None
     poses = [IDENTITY, inverse(pose) if best else pose]
@@ -75,7 +75,7 @@ def _link(view: View, neighbour: View, odometry: OdometryParameters) -> tuple[Po
     return T_view_neighbour, np.diag(1 / variances)
 
 
-def _resect(points: Array, rays: Array, seed: int) -> Pose | None:
+def resect(points: Array, rays: Array, seed: int) -> Pose | None:
     """The transform from the points' frame to that of the camera that sees them along `rays`."""
     options = {"max_iterations": 2, "loss_scale": MAX_RESECTION_ERROR / 2}
     pose, info = poselib.estimate_absolute_pose(

@@ -31,21 +31,22 @@ def fit(pose: RelativePose, candidate: Candidate, query: KeyframePose, config: C
     prior = candidate.prior
     if prior is None:
         return Fit.PLAUSIBLE
-    error = between(prior.T_match_query, pose.T_match_query)
     may_move = config.verification.max_drift * prior.travelled
-    turned = angle(error)
-    if pose.kind is Kind.PLACE:
-        cameras = between(candidate.view.pose.T_body_camera, prior.T_match_query @ query.T_body_camera)
-        turned = max(0.0, math.acos(max(-1.0, min(1.0, cameras[2, 2]))) - MAX_VIEW_ANGLE)
-    if pose.kind is Kind.METRIC and pose.scene_range:
+    if pose.rough is not None and pose.scene_range:
+        error = between(prior.T_match_query, pose.rough)
+        turned, moved = angle(error), distance(error) - CLOSE_SHARE * pose.scene_range
         misfit = max(distance(error) / (CLOSE_SHARE * pose.scene_range), turned / CLOSE_RADIANS)
         if misfit <= LIKELY_FACTOR:
             return Fit.EXPECTED if misfit <= 1 else Fit.LIKELY
-        moved = distance(error) - CLOSE_SHARE * pose.scene_range
+    elif pose.kind is Kind.PLACE:
+        cameras = between(candidate.view.pose.T_body_camera, prior.T_match_query @ query.T_body_camera)
+        turned = max(0.0, math.acos(max(-1.0, min(1.0, cameras[2, 2]))) - MAX_VIEW_ANGLE)
     else:
+        turned = angle(between(prior.T_match_query, pose.T_match_query))
+    if pose.kind is not Kind.METRIC:
         apart = distance(prior.T_match_query)
         reach = min(SAME_PLACE_SHARE * (pose.scene_range or math.inf), MAX_SEPARATION)
-        if pose.scene_range and apart + may_move < reach and turned < CLOSE_RADIANS:
+        if pose.kind is Kind.PLACE and pose.scene_range and apart + may_move < reach and turned < CLOSE_RADIANS:
             return Fit.EXPECTED
         moved = apart - min(2 * (pose.scene_range or math.inf), MAX_SEPARATION)
     odometry = config.odometry

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose, adjoint, inverse, make_pose
+from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose, adjoint, distance, inverse, make_pose
 from loop_closure_ros.parameters.camera import OdometryParameters
 from loop_closure_ros.records.loops import UNMEASURED, Kind
 from loop_closure_ros.verification.adjustment import Adjusted
@@ -13,12 +13,14 @@ from loop_closure_ros.verification.metric import Side, metric_pose
 from loop_closure_ros.verification.tracks import sighted
 
 MIN_FITTING_SHARE = 0.75  # Of the two-view inliers. Less means a wrong minimum, a moving thing or a skewed image.
-MAX_ROTATION_SIGMA = np.radians(1.0)
+MAX_ROTATION_SIGMA = np.radians(2.5)
+MAX_METRIC_ROTATION_SIGMA = np.radians(1.0)
 MAX_TRANSLATION_SIGMA = 0.025  # Of the scene's range,
 MAX_TRANSLATION_SIGMA_METRES = 0.3  # and at most this.
+MAX_BEARING_SIGMA = 0.2
 # What no residual shows: errors of calibration and timing, and corners that shift with the viewpoint.
-ROTATION_FLOOR = 0.0003
-TRANSLATION_FLOOR = 0.0003  # Of the scene's range.
+ROTATION_FLOOR = 0.0001
+TRANSLATION_FLOOR = 0.0001  # Of the scene's range.
 
 
 class RelativePose(NamedTuple):
@@ -26,6 +28,7 @@ class RelativePose(NamedTuple):
     T_match_query: Pose
     covariance: Array
     scene_range: float | None = None  # Median distance to the matched points, if even roughly known.
+    rough: Pose | None = None  # The full pose, even where it is too uncertain to publish.
 
 
 UNPOSED = RelativePose(Kind.PLACE, IDENTITY, UNMEASURED * np.eye(6))
@@ -35,27 +38,40 @@ def relative_pose(match: Side, query: Side, odometry: OdometryParameters, seed: 
     if match.view.camera is None or query.view.camera is None:
         return UNPOSED
     T_match_camera, T_query_camera = match.view.pose.T_body_camera, query.view.pose.T_body_camera
-    scene_range = None
-    if (found := metric_pose(match, query, odometry, seed)) and (near := float(np.median(found.nearness))) > 0:
-        scene_range = 1 / near
-        if found.inliers.mean() < MIN_FITTING_SHARE:
-            return UNPOSED._replace(scene_range=scene_range)
-        limit = min(MAX_TRANSLATION_SIGMA * scene_range, MAX_TRANSLATION_SIGMA_METRES)
-        if _is_sound(found) and _largest_sigma(found.covariance[:3, :3]) < limit:
-            floor = np.diag(np.repeat([TRANSLATION_FLOOR * scene_range, ROTATION_FLOOR], 3) ** 2)
-            T_match_query = T_match_camera @ found.T_anchor_view @ inverse(T_query_camera)
-            return RelativePose(
-                Kind.METRIC, T_match_query, _carried(found.covariance + floor, T_query_camera), scene_range
-            )
-    found = direction(sighted(match.view, match.features), sighted(query.view, query.features), seed)
-    if found is None or not _is_sound(found):
+    found = metric_pose(match, query, odometry, seed)
+    if found is None or not (near := np.sort(found.nearness)[len(found.nearness) // 2]) > 0:
+        found = direction(sighted(match.view, match.features), sighted(query.view, query.features), seed)
+        return _bearing(found, T_match_camera, T_query_camera) if found and _is_sound(found) else UNPOSED
+    scene_range = 1 / float(near)
+    if not _is_sound(found):
         return UNPOSED._replace(scene_range=scene_range)
+    T_match_query = T_match_camera @ found.T_anchor_view @ inverse(T_query_camera)
+    limit = min(MAX_TRANSLATION_SIGMA * scene_range, MAX_TRANSLATION_SIGMA_METRES)
+    if (
+        _largest_sigma(found.covariance[:3, :3]) > limit
+        or _largest_sigma(found.covariance[3:, 3:]) > MAX_METRIC_ROTATION_SIGMA
+    ):
+        return _bearing(found, T_match_camera, T_query_camera)._replace(scene_range=scene_range, rough=T_match_query)
+    floor = np.diag(np.repeat([TRANSLATION_FLOOR * scene_range, ROTATION_FLOOR], 3) ** 2)
+    covariance = _carried(found.covariance + floor, T_query_camera)
+    return RelativePose(Kind.METRIC, T_match_query, covariance, scene_range, T_match_query)
+
+
+def _bearing(found: Adjusted, T_match_camera: Pose, T_query_camera: Pose) -> RelativePose:
+    """Forget the length of the translation, and its direction too if that is unsure."""
+    length = distance(found.T_anchor_view) or 1.0
+    T_anchor_view = make_pose(found.T_anchor_view[:3, :3], found.T_anchor_view[:3, 3] / length)
+    along, scaling = inverse(T_anchor_view)[:3, 3], np.eye(6)
+    scaling[:3, :3] = (np.eye(3) - np.outer(along, along)) / length
+    covariance = scaling @ found.covariance @ scaling.T + ROTATION_FLOOR**2 * np.eye(6)
+    if _largest_sigma(covariance[:3, :3]) < MAX_BEARING_SIGMA:
+        covariance[:3, :3] += UNMEASURED * np.outer(along, along)
+    else:
+        T_anchor_view[:3, 3] = covariance[:3] = covariance[:, :3] = 0
+        covariance[:3, :3] = UNMEASURED * np.eye(3)
     # A bearing has no length, so only the axes change, and the cameras' offsets do not come in.
     match_axes, query_axes = (make_pose(T[:3, :3], np.zeros(3)) for T in (T_match_camera, T_query_camera))
-    along = np.concatenate([inverse(found.T_anchor_view)[:3, 3], np.zeros(3)])
-    covariance = found.covariance + UNMEASURED * np.outer(along, along) + ROTATION_FLOOR**2 * np.eye(6)
-    T_match_query = match_axes @ found.T_anchor_view @ query_axes.T
-    return RelativePose(Kind.DIRECTION, T_match_query, _carried(covariance, query_axes), scene_range)
+    return RelativePose(Kind.DIRECTION, match_axes @ T_anchor_view @ query_axes.T, _carried(covariance, query_axes))
 
 
 def _is_sound(found: Adjusted) -> bool:

@@ -15,10 +15,13 @@ from loop_closure_ros.verification.guided import rematched
 from loop_closure_ros.verification.metric import Side
 from loop_closure_ros.verification.plausibility import Fit, fit
 from loop_closure_ros.verification.relative_pose import relative_pose
+from loop_closure_ros.verification.scale_check import ScaleCheck
 from loop_closure_ros.verification.two_view import TwoView, compare
 
-SHARP_DENSITY = 0.8  # From here on, a match is so good that the rest of the view has no excuse.
+FULL_SHARPNESS = 0.66  # From here on, a match is so good that the rest of the view has no excuse.
+FOLLOWING_COVERAGE = 0.5  # Of the coverage that starts a run of loops, to go on with one.
 DOUBTFUL_WEIGHT = 0.15
+PARTIAL_WEIGHT = 0.35  # Enough to be published once a later match with a full view confirms it.
 MOST_POINTS = 100
 MIN_SCORE = 1.5 * CHANCE_SCORE
 MAX_ZOOM = 2.5  # Beyond it, one camera sees the place only from afar.
@@ -39,25 +42,27 @@ class Refused(Exception):
 
 
 class VerificationStage:
-    """Keeps no state but its counts: the same candidates always get the same verdict."""
+    """Keeps no state that affects a verdict: the same candidates always get the same verdict."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
         self.counts: Counter[str] = Counter()
+        self._scale = ScaleCheck()
 
     def configure(self, config: Config) -> None:
         self.config = config
 
     def verify(self, proposed: LoopCandidates) -> Verdict:
+        self._scale.observe(proposed.query, proposed.neighbours)
         rejections = []
         matches: list[LoopConstraint] = []
         confirmed: list[LoopConstraint] = []
         for candidate, seen in _most_promising_first(proposed):
             try:
-                match, is_loop = self._judge(proposed, self._overlap(proposed.query, candidate, seen))
+                match, doubt = self._judge(proposed, self._overlap(proposed.query, candidate, seen))
                 matches.append(match)
-                if not is_loop:
-                    raise Refused("unconfirmed")
+                if doubt:
+                    raise Refused(doubt)
                 confirmed.append(match)
                 if match.kind is Kind.METRIC or proposed.query.pose.T_odom_body is None:
                     break
@@ -81,18 +86,15 @@ class VerificationStage:
             raise Refused("distant_view")
         return Overlap(candidate, found, evidence)
 
-    def _is_decisive(self, evidence: Evidence) -> bool:
-        limits = self.config.verification
-        return evidence.score >= limits.instant_score and evidence.coverage >= limits.min_coverage
-
-    def _judge(self, proposed: LoopCandidates, overlap: Overlap) -> tuple[LoopConstraint, bool]:
-        """The match, scored with the evidence of the keyframes that agree, and whether that confirms it."""
+    def _judge(self, proposed: LoopCandidates, overlap: Overlap) -> tuple[LoopConstraint, str | None]:
+        """The match, scored with the evidence of the keyframes that agree, and why it is no loop yet, if so."""
         candidate, found, evidence = overlap
         limits, inliers = self.config.verification, found.inliers
         if len(inliers.a) < FEW_POINTS and proposed.query.camera is not None:
             inliers = rematched(proposed.query, candidate.view, found)
         best = inliers.select(slice(MOST_POINTS))
-        ends = Side(candidate.view, best.b, candidate.neighbours), Side(proposed.query, best.a, proposed.neighbours)
+        old, new = ([view for view in end.neighbours if view.camera] for end in (candidate, proposed))
+        ends = Side(candidate.view, best.b, old), Side(proposed.query, best.a, new)
         seed = proposed.query.pose.id.number * 100_003 + candidate.view.pose.id.number
         pose = relative_pose(*ends, self.config.odometry, seed)
         belief = fit(pose, candidate, proposed.query.pose, self.config)
@@ -101,18 +103,23 @@ class VerificationStage:
         score = evidence.score - (CHANCE_SCORE if belief >= Fit.LIKELY else evidence.chance)
         if belief is Fit.DOUBTFUL:
             score = min(score, DOUBTFUL_WEIGHT * limits.min_score)
-        match = LoopConstraint(proposed.query.pose, candidate.view.pose, *pose[:3], len(inliers.a), score)
-        earlier, carried = agreement.predecessor(match, proposed.recent, limits.min_score)
-        if belief < Fit.LIKELY and evidence.coverage < limits.min_coverage * min(1, evidence.density / SHARP_DENSITY):
-            if carried < limits.min_score:
-                raise Refused("partial_view")
-            score = -CHANCE_SCORE  # Something may block the view for a moment.
+        covariance = pose.covariance * (evidence.chance / CHANCE_SCORE if pose.kind is Kind.METRIC else 1)
+        match = LoopConstraint(proposed.query.pose, candidate.view.pose, *pose[:2], covariance, len(inliers.a), score)
+        earlier, carried = agreement.predecessor(match, proposed.recent, limits.min_score, match.kind)
+        needed = limits.min_coverage * min(1, evidence.sharpness / FULL_SHARPNESS)
+        if belief < Fit.LIKELY and evidence.coverage < needed:
+            glimpsed = evidence.coverage < FOLLOWING_COVERAGE * needed
+            if carried < limits.min_score and (glimpsed or not agreement.resumes(match, proposed.recent)):
+                return replace(match, score=min(score + carried, PARTIAL_WEIGHT * limits.min_score)), "partial_view"
+            if glimpsed:
+                score = -CHANCE_SCORE  # Something may block the view for a moment.
         # The same old image is no new witness.
         repeated = earlier is not None and earlier.match.id == match.match.id and belief < Fit.LIKELY and score > 0
         total = max(score, carried) if repeated else score + carried
-        if belief is Fit.EXPECTED or (belief >= Fit.PLAUSIBLE and self._is_decisive(evidence)):
-            return replace(match, score=max(total, limits.min_score)), True
-        return replace(match, score=total), earlier is not None and total >= limits.min_score
+        decisive = evidence.score >= limits.instant_score and evidence.coverage >= needed
+        if belief is Fit.EXPECTED or (belief >= Fit.PLAUSIBLE and decisive):
+            return replace(match, score=max(total, limits.min_score)), None
+        return replace(match, score=total), None if earlier is not None and total >= limits.min_score else "unconfirmed"
 
 
 def _most_promising_first(proposed: LoopCandidates) -> Iterator[tuple[Candidate, Glance]]:
