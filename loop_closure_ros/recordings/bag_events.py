@@ -35,7 +35,7 @@ class BagEvents:
         self._partners: deque[Any] = deque(maxlen=2 * MAX_HELD_IMAGES)
         self._held: deque[_Held] = deque()
         self._held_images = 0
-        self._last_stamp = 0
+        self._last_stamp = -1
 
     def convert(self, messages: Iterable[tuple[Topic, Any]]) -> Iterator[Event]:
         for topic, message in messages:
@@ -75,12 +75,16 @@ class BagEvents:
                 self._troubles.report("bad odometry", f"{topic.name} is refused: {error}")
 
     def _frame(self, image: Any) -> Frame:
-        stamp = self._last_stamp = stamp_of(image)
+        stamp = stamp_of(image)
+        unstamped, self._last_stamp = (
+            stamp == self._last_stamp == 0,
+            stamp,
+        )  # A stamp that stays zero fits every partner.
         for topic, message in self._held:
             if topic.kind is Kind.CAMERA_INFO and stamp_of(message) == stamp:
                 self._camera.add_info(message, right=topic.name == self._topics.right_camera_info)
         partner = min(self._partners, key=lambda message: abs(stamp_of(message) - stamp), default=None)
-        if partner is not None and abs(stamp_of(partner) - stamp) <= self._tolerance:
+        if partner is not None and not unstamped and abs(stamp_of(partner) - stamp) <= self._tolerance:
             while self._partners[0] is not partner:
                 self._partners.popleft()
             return self._camera.frame(image, *((partner, None) if self._topics.depth else (None, partner)))

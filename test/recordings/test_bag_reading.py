@@ -1,3 +1,4 @@
+import re
 import shutil
 import sqlite3
 import tracemalloc
@@ -160,6 +161,41 @@ def test_depth_with_late_stamps_is_paired_whenever_it_arrives(tmp_path, lag):
     depths = [each.load().depth for each in frames_of(written(tmp_path, messages))]
     assert depths.pop(5) is None
     assert [depth[0, 0] for depth in depths] == pytest.approx([1 + t for t in TIMES if t != 0.5])
+
+
+LONG = [index / 10 for index in range(80)]
+
+
+@pytest.mark.parametrize(
+    ("times", "kept", "sessions", "words"),
+    [
+        (TIMES + TIMES, TIMES + TIMES, 2, "time jumped back"),
+        (LONG + LONG, LONG + LONG, 2, "time jumped back"),
+        (sorted(TIMES * 2), TIMES, 1, "repeat the stamp"),
+        ([k / 10 + 2 * (k // 3) for k in range(33)], None, 1, ""),
+    ],
+    ids=["short loop", "long loop", "stamps twice", "ten gaps"],
+)
+def test_odd_stamps_in_a_bag_keep_each_image_with_its_depth_and_pose(tmp_path, caplog, times, kept, sessions, words):
+    keyframes = select(open_recording(written(tmp_path, messages_of(rgbd(times)))).events(), KEEP_ALL)
+    assert [keyframe.depth[0, 0] - 1 for keyframe in keyframes] == pytest.approx(kept or times, abs=1e-5)
+    assert [keyframe.pose.T_odom_body[0, 3] for keyframe in keyframes] == pytest.approx(kept or times)
+    assert len({keyframe.pose.id.session for keyframe in keyframes}) == sessions
+    assert words in caplog.text
+
+
+def test_zero_stamps_in_a_bag_never_give_an_image_anothers_depth(tmp_path, caplog):
+    events = [replace(event, stamp=0) for event in rgbd()]
+    keyframes = select(open_recording(written(tmp_path, messages_of(events))).events(), KEEP_ALL)
+    assert len(keyframes) >= len(TIMES) - 1
+    assert all(each.depth is None or each.depth[0, 0] == np.float32(1 + TIMES[each.pose.frame]) for each in keyframes)
+    assert "stamps are all zero" in caplog.text
+
+
+def test_odometry_2_s_off_in_a_bag_is_named_with_its_offset(tmp_path, caplog):
+    messages = [restamped(each, -2 * 10**9) if each.topic == "odom" else each for each in messages_of(rgbd(LONG[:20]))]
+    assert len(select(open_recording(written(tmp_path, messages)).events(), KEEP_ALL)) == 20
+    assert re.search(r"the stamps of /odom are (1\.9|2\.0) s behind", caplog.text)
 
 
 def test_calibration_and_transforms_that_come_after_their_images_still_serve_them(tmp_path):
