@@ -16,6 +16,7 @@ from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.recording import Recording
 from loop_closure_ros.records.inputs import Event, Frame
+from loop_closure_ros.records.loops import Kind
 from loop_closure_ros.report.search_log import SearchLog
 
 
@@ -41,10 +42,13 @@ def main(args: argparse.Namespace) -> int:
             reasons = "; ".join(pipeline.camera.troubles.current()) or "keyframes.triggered needs triggers"
             raise InputError(f"no image of {args.input} could be used: {reasons}")
         summary = write_outputs(args.output, pipeline, args.input.resolve().name, log)
+    metric = sum(loop.kind is Kind.METRIC for loop in pipeline.loops)
     print(
-        "{frames} frames, {keyframes} keyframes, {loops} loops ({retracted} retracted), "
-        "{cpu_ms_per_keyframe:.1f} ms of CPU a keyframe".format_map(summary)
+        "{frames} frames, {keyframes} keyframes, {loops} loops ({metric} metric, {retracted} retracted), "
+        "{cpu_ms_per_keyframe:.1f} ms of CPU a keyframe".format(metric=metric, **summary)
     )
+    if all(pose.T_odom_body is None for pose in pipeline.keyframes):
+        print("There was no odometry, so there is no corrected trajectory")
     print(f"Results are in {args.output}; open {args.output / 'report.html'}")
     return 0
 
