@@ -11,21 +11,18 @@ from loop_closure_ros.errors import InputError
 from loop_closure_ros.evaluation.detection import RECENT_FRAMES, LoopTruth
 from loop_closure_ros.evaluation.loops_file import LoopRow
 from loop_closure_ros.geometry.poses import Array
-from loop_closure_ros.recordings.pixels import GREY
+from loop_closure_ros.recordings.pixels import GREY, IMAGE_SUFFIXES
 from loop_closure_ros.recordings.tables import read_table
 
-IMAGE_SUFFIXES = (".png", ".bmp", ".pgm", ".pbm", ".ppm", ".tif", ".tiff", ".jpg", ".jpeg")
 ALLOWED, REQUIRED = 0.25, 0.75  # Shares of white from which a pair may close a loop, and should.
 
 
 def read_loop_matrix(path: Path, frames: int | None = None) -> LoopTruth:
     """Either triangle may be filled, or both. With `frames`, a matrix of another size is refused."""
-    suffix = path.suffix.lower()
+    readers = {".mat": _from_matlab, **dict.fromkeys([*IMAGE_SUFFIXES, ".pbm"], _from_image)}
     if not path.is_file():
         raise InputError(f"there is no loop matrix at {path}")
-    matrix = (
-        _from_matlab(path) if suffix == ".mat" else _from_image(path) if suffix in IMAGE_SUFFIXES else _from_text(path)
-    )
+    matrix = readers.get(path.suffix.lower(), _from_text)(path)
     rows, columns = matrix.shape
     if rows != columns:
         raise InputError(f"{path} has {rows} rows and {columns} columns; a loop matrix has one of each for every frame")
@@ -50,7 +47,7 @@ def _from_image(path: Path) -> Array:
     image = cv2.imdecode(np.fromfile(path, np.uint8), GREY) if path.stat().st_size else None
     if image is None:
         raise InputError(f"{path} is not a readable image")
-    return image >> 8 if image.dtype == np.uint16 and image.max() > 255 else image
+    return image // 256 if image.dtype == np.uint16 and image.max() > 255 else image
 
 
 def _from_text(path: Path) -> Array:

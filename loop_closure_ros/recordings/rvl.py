@@ -1,6 +1,7 @@
 """RVL, the run-length code that compressedDepth offers beside PNG."""
 
 import struct
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def _number(words: Array, nibble: int) -> tuple[int, int]:
     for shift in range(0, 33, 3):
         if nibble >= 8 * len(words):
             break
-        bits = np.int64(words[nibble // 8]) >> (28 - 4 * (nibble % 8))
+        bits: Any = np.int64(words[nibble // 8]) >> (28 - 4 * (nibble % 8))
         value |= (bits & 7) << shift
         nibble += 1
         if not bits & 8:

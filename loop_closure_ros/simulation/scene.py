@@ -54,7 +54,7 @@ def _tiled_rays(camera: Camera) -> tuple[Array, Array, Array]:
     columns, rows = np.meshgrid(*(np.arange(-1, side + -side % TILE + 1) for side in (camera.width, camera.height)))
     rays = camera.rays(np.column_stack([columns.ravel(), rows.ravel()])).reshape(*rows.shape, 3)
     plane = (rays[..., :2] / rays[..., 2:]).astype(np.float32)
-    windows = sliding_window_view(plane, (SIDE, SIDE), axis=(0, 1))[::TILE, ::TILE]
+    windows = sliding_window_view(plane, (SIDE, SIDE, 2))[::TILE, ::TILE, 0].transpose(0, 1, 4, 2, 3)
     tiles = windows.reshape(*windows.shape[:3], -1)
     least, greatest = np.fmin.reduce(tiles, axis=3), np.fmax.reduce(tiles, axis=3)
     return np.array(tiles, order="C"), np.dstack([least, greatest]), (greatest - least).max(axis=2) / (SIDE - 1)
