@@ -23,6 +23,7 @@ Row = dict[str, Any]
 class Suite:
     config: Config
     scratch: Path
+    maps: Path  # Padded maps are kept here, and made only once.
     size: Size
     frames: int
 
@@ -40,14 +41,12 @@ class Suite:
         for backend in dict.fromkeys([self.config.backend, *backends]):
             yield backend, _scored(measure(replace(case, config=replace(case.config, backend=backend))), truth)
         for keyframes in sorted(pads):
-            padded, used = self.scratch / "padded.db", self.scratch / "used.db"
+            padded, used = self.maps / f"padded-{keyframes}.db", self.scratch / "used.db"
             padding.pad(changed(self.config, {"map.path": str(padded), "keyframes.keep_all": True}), keyframes, photos)
             shutil.copyfile(padded, used)
             result = measure(replace(case, config=changed(case.config, {"map.path": str(used)})))
             used.unlink()
             yield f"map of {keyframes}", _scored(result, truth)
-        for file in self.scratch.glob("padded.db*"):
-            file.unlink()
 
     def on_simulations(
         self, sensors: Sequence[str], readers: Sequence[str], sizes: Sequence[Size]

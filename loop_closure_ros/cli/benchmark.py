@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     each.add_argument(
         "--photos", type=Path, metavar="DIR", help="images for half of the padding; the rest is simulated"
     )
+    each.add_argument("--maps", type=Path, metavar="DIR", help="keep the padded maps here, or take them from here")
     simulated = parser.add_argument_group("further cases, simulated")
     simulated.add_argument("--sensors", nargs="*", choices=SENSORS, help="these sensors (default: all)")
     simulated.add_argument("--readers", nargs="*", choices=READERS, help="these kinds of recording (default: all)")
@@ -67,7 +68,8 @@ def main(args: argparse.Namespace) -> int:
     args.output.mkdir(parents=True, exist_ok=True)
     rows, table = [], ""
     with TemporaryDirectory(prefix=".scratch-", dir=args.output) as scratch:
-        for name, case, figures in _cases(args, Suite(config, Path(scratch), args.size, args.frames)):
+        suite = Suite(config, Path(scratch), args.maps or Path(scratch), args.size, args.frames)
+        for name, case, figures in _cases(args, suite):
             print(f"{name}, {case}: {figures['yardsticks']:.2f} yardsticks", file=sys.stderr)
             rows.append({"input": name, "case": case, **figures})
             table = write_table(args.output / "benchmark.csv", rows)  # At once, so that an interruption loses little.

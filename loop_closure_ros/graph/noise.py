@@ -18,6 +18,7 @@ BIAS_SIZE = 8
 GYRO_BIAS = 0.001  # Radians per second.
 MIN_TURN_BIAS = 0.05
 MAX_STEP_SECONDS = 2.0  # A longer step holds a rest, during which odometry stands still.
+LONG_GAP = 10  # Keyframes that a map has dropped in a row.
 CLAIM_WEIGHT = 12.0  # A claimed variance counts as much as so many residuals.
 MAX_INFLATIONS = (1e4, 1e2)  # Of the variances of odometry and of loops.
 
@@ -29,7 +30,7 @@ class Steps:
     motions: Array  # (N, 4, 4).
     covariances: Array  # (N, 6, 6), on the right.
     sensitivities: Array  # (N, 6, BIAS_SIZE): how the bias perturbs each motion on the right.
-    travelled: Array  # (N,).
+    travelled: Array  # (N,): infinite across a long gap.
 
     @staticmethod
     def joined(parts: Sequence["Steps"]) -> "Steps":
@@ -78,9 +79,8 @@ class NoiseModel:
         unseen_metres, unseen_radians = _unseen(moved, hidden), _unseen(turned, hidden)
         sigmas = step_sigmas(moved + unseen_metres, turned + unseen_radians, self.parameters)
         sigmas[:, :3] += sigmas[:, 3:] * unseen_metres[:, None] / 2  # Heading errors on the way move the far end.
-        return Steps(
-            motions, stacks.diagonals(self.odometry_inflation * sigmas**2), sensitivities, moved + unseen_metres
-        )
+        travelled = np.where(hidden < LONG_GAP, moved + unseen_metres, np.inf)
+        return Steps(motions, stacks.diagonals(self.odometry_inflation * sigmas**2), sensitivities, travelled)
 
 
 def bias_variances(bias: Array, covariance: Array, *, with_scale: bool) -> Array:

@@ -32,7 +32,7 @@ def judge(loop: Loop, fit: Fit, quorum: int) -> Opinion:
     share, turn = SUPPORTED_DRIFT if loop.group.support > 1 or loop.proven else LONE_DRIFT
     way = solution.path_length(source, target)
     drift = np.diag(np.repeat([share * way, turn], 3)[axes] ** 2 / GATE)
-    if chi_squared(error, noise + drift) > GATE:
+    if np.isfinite(way) and chi_squared(error, noise + drift) > GATE:
         return Opinion(f"{misfit}, more than odometry can drift in {way:.1f} m", decisive=True)
     if loop.group.support < quorum and chi_squared(error, noise + solution.relative_covariance(source, target)) > GATE:
         return Opinion(f"{misfit}, against the odometry and the other loops", decisive=True)

@@ -109,6 +109,10 @@ class Route:
         return [Edge(source, target, "odometry", motion, covariance) for source, target, motion, covariance in rows]
 
     def _reckon(self, stop: int) -> None:
-        if (known := len(self._poses)) < stop:
+        if (known := len(self._poses)) >= stop:
+            return
+        if self._poses[-1] is self.keyframes[known - 1].T_odom_body:  # Nothing has corrected the route yet.
+            self._poses += map(odometry_of, self.keyframes[known:stop])
+        else:
             motions = self.model.steps(self.keyframes[known - 1 : stop]).unbiased(self.bias)
             self._poses[known - 1 :] = accumulate(motions[1:], np.matmul, initial=self._poses[-1])

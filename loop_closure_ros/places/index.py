@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Mapping
 
+import numpy as np
+
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.places.backend import Backend, Sample
 from loop_closure_ros.places.registry import filtered, make_backend
@@ -32,8 +34,10 @@ class PlaceIndex:
             if stored.get("identity") == backend.identity():
                 if state := self._map.model():
                     backend.restore(state)
-                for keyframe in self.keyframes:
-                    backend.add(self._map.description(keyframe))
+                for description in self._map.descriptions(self.keyframes):
+                    backend.add(description)
+                if self.keyframes:  # The work that a back end puts off must not fall on the first keyframe.
+                    backend.search(description, np.ones(len(self.keyframes), bool))
             else:
                 if self.keyframes:
                     log.warning("re-indexing %d keyframes for %s", len(self.keyframes), backend.identity())
@@ -42,7 +46,7 @@ class PlaceIndex:
 
     def add(self, keyframe: KeyframeId) -> None:
         """Make a stored keyframe searchable."""
-        self.backend.add(self._map.description(keyframe))
+        self.backend.add(*self._map.descriptions([keyframe]))
         self.keyframes.append(keyframe)
 
     def search(self, query: KeyframeId, description: Array, searchable: Array) -> Array:

@@ -1,5 +1,6 @@
 """A map on disk: keyframes, their descriptions, loops and the pose graph's result."""
 
+import json
 import sqlite3
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
@@ -93,8 +94,10 @@ class MapFile:
         preceding = tuple(self._database.read(unpack_image, query, self._row(keyframe)))
         return self._read_one(rows.read_keyframe, "images", keyframe, self.view(keyframe), preceding)
 
-    def description(self, keyframe: KeyframeId) -> Array:
-        return self._read_one(unpack_array, "descriptions", keyframe)
+    def descriptions(self, keyframes: Iterable[KeyframeId]) -> Iterator[Array]:
+        """In the given order."""
+        query = "SELECT description FROM json_each(?) LEFT JOIN descriptions ON keyframe = value"
+        return self._database.read(unpack_array, query, json.dumps(list(map(self._row, keyframes))))
 
     def model(self) -> dict[str, Array]:
         """The back end's learned state."""

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from sys import intern
 from typing import Any
 
 from loop_closure_ros.geometry.poses import Array
@@ -25,6 +27,8 @@ from loop_closure_ros.store.encoding import (
 
 Columns = tuple[Any, ...]
 
+_unpack_mount = lru_cache(maxsize=64)(unpack_matrix)
+
 
 def pose_columns(pose: KeyframePose) -> Columns:
     counters = map(int, (pose.id.session, pose.id.number, pose.frame, pose.stamp))
@@ -33,9 +37,11 @@ def pose_columns(pose: KeyframePose) -> Columns:
 
 
 def read_pose(row: int, *columns: Any) -> tuple[int, KeyframePose]:
-    robot, session, number, frame, stamp, T_odom_body, T_body_camera, odom_frame, body_frame = columns
-    transforms = optional(unpack_matrix, T_odom_body), unpack_matrix(T_body_camera)
-    return row, KeyframePose(KeyframeId(robot, session, number), frame, stamp, *transforms, odom_frame, body_frame)
+    """What most keyframes have in common is held once."""
+    robot, session, number, frame, stamp, T_odom_body, T_body_camera, *frames = columns
+    keyframe = KeyframeId(intern(robot), session, number)
+    transforms = optional(unpack_matrix, T_odom_body), _unpack_mount(T_body_camera)
+    return row, KeyframePose(keyframe, frame, stamp, *transforms, *map(intern, frames))
 
 
 def view_columns(view: View) -> Columns:

@@ -54,6 +54,12 @@ def test_reopening_keeps_overconfident_loops_that_the_run_accepted():
     assert len(standing) >= 0.9 * len(loops) and not restored((run, standing, stage.poses())).finish()
 
 
+def test_one_loop_bridges_the_laps_that_a_map_has_dropped():
+    run, stage = drive(circuit(1020), turn=0.004), make_stage()
+    stage.restore(run.keyframes[:102] + run.keyframes[1000:], [run.loop(101, 1), run.loop(1000, 0)])
+    assert not stage.finish() and miss(stage, replace(run, truth=run.truth[:100]), run, 1010) < 0.2
+
+
 def test_one_loop_joins_a_session_and_its_retraction_parts_them(stored):
     run, stage, visit = stored[0], restored(stored), drive(circuit(10, start=40), 1, route=SECOND)
     feed(stage, visit.keyframes[:5], [], finish=False)

@@ -52,7 +52,7 @@ def test_a_keyframe_comes_back(tmp_path, full):
     assert [file.name for file in tmp_path.iterdir()] == ["map.db"]
     with MapFile(tmp_path / "map.db", read_only=True) as stored:
         back, back_view = stored.keyframe(view.pose.id), stored.view(view.pose.id)
-        np.testing.assert_array_equal(stored.description(view.pose.id), description, strict=True)
+        np.testing.assert_array_equal(*stored.descriptions([view.pose.id]), description, strict=True)
     np.testing.assert_equal(vars(back.pose), vars(keyframe.pose))
     np.testing.assert_equal(vars(back_view.features), vars(view.features))
     assert (back.camera, back.right_camera, back_view.size) == (keyframe.camera, keyframe.right_camera, (64, 48))
@@ -109,6 +109,13 @@ def test_removing_a_keyframe_frees_its_space_and_its_loops(path):
             stored.add(*entry(number + 1))
         assert [constraint.id for constraint in stored.constraints()] == [loop(2, 0).id]
     assert path.stat().st_size == size
+
+
+def test_descriptions_come_in_the_order_asked_for(path):
+    entries = [entry(number) for number in (2, 0, 3, 0)]
+    with MapFile(path, read_only=True) as stored:
+        found = list(stored.descriptions(view.pose.id for _, view, _ in entries))
+    np.testing.assert_equal(found, [description for *_, description in entries])
 
 
 def test_views_leave_the_memory():
