@@ -31,12 +31,12 @@ def load_aliked(config: Config) -> Any:
 def fetch_aliked(config: Config) -> Path:
     """Download the checkpoint into `models.folder`, or else into torch's cache, unless it is there."""
     path = _path_in(Path(config.models.folder or Path(torch.hub.get_dir(), "checkpoints")), config.aliked.model)
-    if not path.is_file():
-        model = _from_cache_or_hub(config)
-        if config.models.folder:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            torch.save(model.state_dict(), partial := path.with_suffix(".partial"))
-            partial.replace(path)
+    if config.models.folder and not path.is_file():
+        weights = _from_cache_or_hub(config).state_dict()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.save(weights, partial := path.with_suffix(".partial"))
+        partial.replace(path)
+    load_aliked(config)  # Fills the cache, and finds a damaged file before the robot does.
     return path
 
 

@@ -16,7 +16,7 @@ kornia_aliked = pytest.importorskip("kornia.feature.aliked.aliked", reason="need
 import huggingface_hub  # noqa: E402
 import transformers  # noqa: E402
 
-from loop_closure_ros.networks.aliked_weights import load_aliked  # noqa: E402
+from loop_closure_ros.networks.aliked_weights import fetch_aliked, load_aliked  # noqa: E402
 from loop_closure_ros.networks.device import choose_device  # noqa: E402
 from loop_closure_ros.networks.hub import fetch_hub_model, load_hub_model  # noqa: E402
 from loop_closure_ros.networks.patch_tokens import PatchTokens  # noqa: E402
@@ -65,8 +65,9 @@ def test_missing_weights_name_the_command(load, tmp_path, monkeypatch):
 
 def test_damaged_weights_are_named(weights, tmp_path):
     (tmp_path / "aliked-t16.pth").write_bytes((weights / "aliked-t16.pth").read_bytes()[:5000])
-    with pytest.raises(ModelError, match=r"aliked-t16\.pth is not a checkpoint"):
-        load_aliked(changed(Config(), {"models.folder": str(tmp_path)}))
+    for use in load_aliked, fetch_aliked:
+        with pytest.raises(ModelError, match=r"aliked-t16\.pth is not a checkpoint"):
+            use(changed(Config(), {"models.folder": str(tmp_path)}))
     transformers.Dinov2Model(transformers.Dinov2Config(**TINY)).save_pretrained(tmp_path)
     transformers.Dinov2Config(**TINY | {"num_hidden_layers": 4}).save_pretrained(tmp_path)
     with pytest.raises(ModelError, match="lacks weights"):
