@@ -50,6 +50,7 @@ ifdef ROS_DISTRO
 	environment/install-debian-packages python3-venv
 	$(PYTHON) -m venv --system-site-packages .venv
 	$(PIP) --upgrade pip
+	$(PIP) colcon-bash colcon-recursive-crawl colcon-ros
 	touch $@
 
 .venv/.built: .venv/.installed $(INTERFACES) $(shell find loop_closure_ros config launch -name "*.py" -o -name "*.yaml")

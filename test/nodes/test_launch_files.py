@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -40,7 +41,7 @@ def interrupt(process):
     os.killpg(process.pid, signal.SIGINT)
     log = process.communicate(timeout=60)[0]
     assert "Traceback" not in log
-    assert "process has died" not in log
+    assert not re.search(r"_node-\d+\]: process has died", log)
 
 
 def test_a_bag_closes_loops_in_a_namespace(bench, tmp_path):
@@ -54,6 +55,7 @@ def test_a_bag_closes_loops_in_a_namespace(bench, tmp_path):
     assert abs(constraints[-1].query.frame - constraints[-1].match.frame - LAP) <= 2
     assert constraints[-1].query.id.robot == "r1"
     assert abs(stamp_of(tf[-1].transforms[0]) - laps.stamps[-1]) < 10**10
+    bench.wait(lambda: "loop_closure_player" not in bench.node.get_node_names())
     interrupt(process)
 
 
