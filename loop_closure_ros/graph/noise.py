@@ -16,7 +16,7 @@ from loop_closure_ros.records.keyframes import KeyframePose
 # as from a gyroscope, a share of each turn (1) as from a wrong track width, and a share of each distance (1).
 BIAS_SIZE = 8
 GYRO_BIAS = 0.001  # Radians per second.
-MIN_TURN_BIAS = 0.05
+TURN_BIAS_LIMITS = (0.05, 100.0)  # Of the learned deviation.
 MAX_STEP_SECONDS = 2.0  # A longer step holds a rest, during which odometry stands still.
 LONG_GAP = 10  # Keyframes that a map has dropped in a row.
 CLAIM_WEIGHT = 12.0  # A claimed variance counts as much as so many residuals.
@@ -89,7 +89,7 @@ def bias_variances(bias: Array, covariance: Array, *, with_scale: bool) -> Array
     Steady turns differ a hundredfold between robots, so their size is learned too (expectation-maximisation). Only a
     fixed map reveals the scale: loops alone would fit best if the whole route shrank.
     """
-    turns = (bias**2 + np.diag(covariance))[:6].reshape(2, 3).mean(axis=1).clip(MIN_TURN_BIAS**2)
+    turns = (bias**2 + np.diag(covariance))[:6].reshape(2, 3).mean(axis=1).clip(*np.square(TURN_BIAS_LIMITS))
     return np.array([*turns.repeat(3), 1, 1 if with_scale else 1e-8])
 
 

@@ -17,6 +17,7 @@ from loop_closure_ros.graph.noise import BIAS_SIZE, Steps
 from loop_closure_ros.graph.stacks import (
     carried,
     chi_squared,
+    definite,
     differences,
     lengths,
     levers,
@@ -29,7 +30,7 @@ from loop_closure_ros.graph.stacks import (
 NODE_SPACING = 50  # Most keyframes from one node to the next.
 HUBER_CHI_SQUARED = 16.0  # An edge that misfits by more pulls no harder.
 MAX_TURN = 0.7  # Radians in one iteration; the linearisation fails beyond.
-FIXED_WEIGHT = 1e7
+FIXED_WEIGHT, MIN_WEIGHT = 1e7, 1e-9
 MAX_MISFIT = 60.0  # Chi-squared. One slip of a wheel says little about the rest of the odometry.
 REDUNDANCY_SAMPLE = 16  # Loops.
 
@@ -91,7 +92,7 @@ class Solution:
         return self.nodes[key], self._joint(key, len(self.nodes) + self._chain_of[row])
 
     def bias_covariance(self, chain: int) -> Array:
-        return self._tree.marginalCovariance(len(self.nodes) + chain)
+        return _covariance(self._tree.marginalFactor(len(self.nodes) + chain, gtsam.EliminateQR).jacobian()[0])
 
     def residuals(self) -> tuple[Array, Array]:
         """For odometry and for loops: the chi-squared of the fit, and what it would be with honest covariances."""
@@ -102,7 +103,7 @@ class Solution:
         sample = np.unique(np.linspace(0, len(loops.sources) - 1, REDUNDANCY_SAMPLE).astype(int))
         fitted = np.array([self.relative_covariance(loops.sources[each], loops.targets[each]) for each in sample])
         size = len(self.problem.axes)
-        absorbed = np.einsum("nii->n", np.linalg.solve(self.loops()[1][sample], fitted)).mean()
+        absorbed = np.einsum("nii->n", np.linalg.solve(definite(self.loops()[1][sample]), fitted)).mean()
         return misfits, len(loops.sources) * np.array([absorbed, size - absorbed]).clip(0)
 
     def loops(self) -> tuple[Array, Array]:
@@ -124,8 +125,9 @@ class Solution:
         return coo_matrix((metres + 1e-9, ends), shape=(hub + 1, hub + 1)).tocsr()  # A zero would be no way at all.
 
     def _joint(self, first: int, second: int) -> Array:
-        joint, keys = self._tree.jointMarginalCovariance([first, second]), (first, second)
-        return np.block([[joint.at(row, column) for column in keys] for row in keys])
+        """By QR, since GTSAM's own covariances go by Cholesky, which fails where weights differ widely."""
+        order = gtsam.Ordering([int(first), int(second)])
+        return _covariance(self._tree.joint(first, second, gtsam.EliminateQR).jacobian(order)[0])
 
     def _iterate(self) -> float:
         problem, axes, poses = self.problem, self.problem.axes, self.poses
@@ -166,7 +168,7 @@ class Solution:
         # What a segment's ends leave unexplained goes to its steps, by their share of the noise.
         inherited = times(across, np.roll(moves[: len(self._ends)], 1, axis=0))
         explained = inherited + times(biases, bias_moves[self._chain_of[self._ends]]) - errors
-        pulls = np.linalg.solve(noises, (moves[: len(self._ends)] - explained)[..., None])[..., 0]
+        pulls = np.linalg.solve(definite(noises), (moves[: len(self._ends)] - explained)[..., None])[..., 0]
         parts = times(step_noises, pulls[self._segment_of]) + times(step_biases, bias_moves[self._chain_of])
         parts -= step_errors
         sums = np.cumsum(parts, axis=0)
@@ -201,8 +203,14 @@ class Solution:
             graph.add(first_bias + chain, A, self._keys[problem.chains[chain]], empty.T, b, bias_unit)
 
 
+def _covariance(root: Array) -> Array:
+    """From a square root of the information."""
+    _, weights, directions = np.linalg.svd(root, full_matrices=False)
+    return directions.T / np.maximum(weights, MIN_WEIGHT) ** 2 @ directions
+
+
 def _whitening(errors: Array, covariances: Array) -> Array:
     """Square roots of the information, with Huber's weights."""
-    roots = np.linalg.inv(np.linalg.cholesky(covariances))
+    roots = np.linalg.inv(np.linalg.cholesky(definite(covariances)))
     misfits = lengths(times(roots, errors)) ** 2
     return roots * ((HUBER_CHI_SQUARED / np.maximum(misfits, HUBER_CHI_SQUARED)) ** 0.25)[:, None, None]

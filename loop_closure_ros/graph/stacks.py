@@ -38,8 +38,13 @@ def restricted(matrices: Array, axes: Array) -> Array:
     return matrices if len(axes) == 6 else matrices[..., axes[:, None], axes]
 
 
+def definite(covariances: Array) -> Array:
+    """Rounding must not make them singular, however long the levers that carried them."""
+    return covariances * (1 + 1e-12 * np.eye(covariances.shape[-1]))
+
+
 def chi_squared(errors: Array, covariances: Array) -> Array:
-    return np.einsum("...i,...i->...", errors, np.linalg.solve(covariances, errors[..., None])[..., 0])
+    return np.einsum("...i,...i->...", errors, np.linalg.solve(definite(covariances), errors[..., None])[..., 0])
 
 
 def inverses(poses: Array) -> Array:

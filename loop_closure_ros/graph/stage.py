@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose
 from loop_closure_ros.graph.edges import Edge
 from loop_closure_ros.graph.groups import Groups
@@ -28,6 +27,7 @@ PATIENCE = 30  # Keyframes for which a refused loop waits for others to support 
 # cost of a keyframe does not grow with the map. The unit is what one loop adds to a review.
 KEYFRAME_COST = 0.1
 INCOME = 4.0
+MAX_METRES = 1e8  # From the odometry's origin. Further off than the Earth is large, it is no measurement.
 HISTORY = 2000  # Keyframes that localisation remembers at least; at twice as many, the older half goes.
 
 
@@ -83,10 +83,8 @@ class PoseGraphStage:
 
     def add_keyframe(self, keyframe: KeyframePose) -> None:
         """Keyframes may come in any order, and more than once. Those without odometry have no place in the graph."""
-        if keyframe.T_odom_body is None or self._route_with(keyframe.id):
+        if not _has_odometry(keyframe) or self._route_with(keyframe.id):
             return
-        if not np.isfinite(keyframe.T_odom_body).all():
-            raise InputError(f"the odometry of keyframe {keyframe.id} is not finite")
         if keyframe.id.route not in self._network.routes:
             self._network.routes[keyframe.id.route] = Route(self._network.model)
         route = self._network.routes[keyframe.id.route]
@@ -100,7 +98,7 @@ class PoseGraphStage:
         ends = constraint.match, constraint.query
         if constraint.id in self._loops or constraint.id in self._retracted:
             return
-        if constraint.kind is Kind.PLACE or any(end.T_odom_body is None for end in ends):
+        if constraint.kind is Kind.PLACE or not all(map(_has_odometry, ends)):
             self.counts["loops_unusable"] += 1
             return
         covariance = usable_covariance(constraint)
@@ -238,3 +236,7 @@ class PoseGraphStage:
         self._retracted.clear()
         self._movable = len(kept)
         self._review()
+
+
+def _has_odometry(keyframe: KeyframePose) -> bool:
+    return keyframe.T_odom_body is not None and bool(np.abs(keyframe.T_odom_body).max() < MAX_METRES)

@@ -160,3 +160,20 @@ def test_a_malformed_loop_is_refused_and_harms_nothing(change, message):
         stage.add_loop(replace(run.loop(100, 0), **change))
     feed(stage, run.keyframes, [run.loop(100, 0)])
     assert run.error(stage) < 0.5 * run.error()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_wild_odometry_and_covariances_never_stop_the_graph(seed):
+    rng, stage = np.random.default_rng(seed), make_stage(graph__dof=(6, 4, 3)[seed % 3])
+    runs = [drive(circuit(10, lap=4), seed, route=("robot", session)) for session in range(2)]
+    for run in runs:
+        for first in rng.integers(10, size=2):
+            jump = exp(np.append(10 ** rng.uniform(0, 9) * np.eye(3)[rng.integers(3)], rng.normal(size=3)))
+            moved = slice(first, rng.choice([first + 1, 10]))
+            run.keyframes[moved] = [replace(k, T_odom_body=jump @ k.T_odom_body) for k in run.keyframes[moved]]
+        loops = [run.loop(query, query % 4, runs[0]) for query in range(4, 10)]
+        loops = [replace(loop, covariance=np.diag(10 ** rng.uniform(-12, 4, 6))) for loop in loops]
+        feed(stage, run.keyframes, loops, finish=False)
+        assert all(np.isfinite(stage.covariance(keyframe.id)).all() for keyframe in stage.keyframes())
+    stage.finish()
+    assert np.isfinite(list(stage.poses().values())).all()
