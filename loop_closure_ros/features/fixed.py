@@ -17,6 +17,7 @@ REMEMBERED_VIEWS = 6
 MAX_UNLIKENESS = 0.2
 MAX_SHIFT_SIGMAS = 1.5
 MAX_SHAKE = 0.016  # Of the image's side.
+BUCKETS = 64
 GRID = 24
 MEMORY = 0.95  # Share of the counts that is kept from one view to the next.
 MIN_FIXED = 20.0  # Features counted around a cell, and
@@ -47,10 +48,11 @@ class FixedFeatures:
             np.minimum.at(shifts, pairs[alike, 0], apart[alike])
         cells = (features.pixels * (GRID / width, GRID / height)).astype(int).clip(0, GRID - 1) @ (1, GRID)
         if len(others) == len(self._views):
-            self._views.append((thumbnail, features.select(features.pixels[:, 0].argsort())))
+            self._views.append((thumbnail, features))
             counts = np.bincount(2 * cells + np.isfinite(shifts), minlength=self._counts.size)
             self._counts = MEMORY * self._counts + counts.reshape(self._counts.shape)
-        return features.select((shifts > MAX_SHIFT_SIGMAS * features.sigmas) & ~self._fixed_cells()[cells])
+        moving = (shifts > MAX_SHIFT_SIGMAS * features.sigmas) & ~self._fixed_cells()[cells]
+        return features.select(moving)
 
     def _fixed_cells(self) -> Array:
         moved, still = cv2.boxFilter(self._counts, -1, (3, 3), normalize=False).reshape(-1, 2).T
@@ -64,14 +66,19 @@ def _differ(a: Array, b: Array) -> bool:
 
 @compiled
 def _near(pixels: Array, reach: float, others: Array) -> tuple[Array, Array]:
-    """Index pairs of the pixels within `reach` of one of `others`, which are sorted by x, and how far apart each is."""
+    """Index pairs of the pixels within `reach` of one of `others`, and how far apart each pair is."""
+    first, following = np.full((BUCKETS, BUCKETS), -1, np.int32), np.empty(len(others), np.int32)
+    for j in range(len(others)):
+        row, column = int(others[j, 1] / (2 * reach)) % BUCKETS, int(others[j, 0] / (2 * reach)) % BUCKETS
+        following[j], first[row, column] = first[row, column], j
     pairs, apart, count = np.empty((8 * len(pixels), 2), np.int64), np.empty(8 * len(pixels)), 0
-    starts = np.searchsorted(others[:, 0], pixels[:, 0] - reach)
     for i in range(len(pixels)):
-        for j in range(starts[i], len(others)):
-            if others[j, 0] > pixels[i, 0] + reach or count == len(pairs):
-                break
-            pairs[count, 0], pairs[count, 1] = i, j
-            apart[count] = max(abs(others[j, 0] - pixels[i, 0]), abs(others[j, 1] - pixels[i, 1]))
-            count += apart[count] <= reach
+        top, left = int(pixels[i, 1] / (2 * reach) - 0.5), int(pixels[i, 0] / (2 * reach) - 0.5)
+        for corner in range(4):
+            j = first[(top + corner // 2) % BUCKETS, (left + corner % 2) % BUCKETS]
+            while j >= 0 and count < len(pairs):
+                pairs[count, 0], pairs[count, 1] = i, j
+                apart[count] = max(abs(others[j, 0] - pixels[i, 0]), abs(others[j, 1] - pixels[i, 1]))
+                count += apart[count] <= reach
+                j = following[j]
     return pairs[:count], apart[:count]

@@ -6,7 +6,7 @@ Nearness is 1 / range. Both sensors measure disparity, so their error is about c
 import cv2
 import numpy as np
 
-from loop_closure_ros.geometry.camera import Camera
+from loop_closure_ros.compiled import compiled
 from loop_closure_ros.geometry.poses import Array, inverse
 from loop_closure_ros.geometry.ray_table import rays
 from loop_closure_ros.geometry.triangulation import triangulate
@@ -15,23 +15,25 @@ from loop_closure_ros.records.keyframes import Features, Keyframe
 DEPTH_SIGMA = 0.003  # Per metre: 3 mm at 1 m and 5 cm at 4 m, as consumer depth cameras have.
 DEPTH_SHARE_SIGMA = 0.005
 MAX_DEPTH_STEP = 0.08  # A corner on a larger step in depth may belong to either side.
-AROUND = np.array([[0, 0], [2, 0], [-2, 0], [0, 2], [0, -2]])
+MIN_DEPTH = 0.001
+AROUND = (2, 0), (-2, 0), (0, 2), (0, -2), (0, 0)  # In sigmas, and the feature itself last.
 
 STEREO_SIGMA_PIXELS = 0.3
 MAX_OFF_LINE_PIXELS = 1.0
 MAX_ROUND_TRIP_PIXELS = 0.7
-FLOW = {"winSize": (11, 11), "maxLevel": 4, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)}
+# OpenCV works through a window eight pixels at a time.
+FLOW = {"winSize": (8, 8), "maxLevel": 4, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.03)}
 
 
 def nearness(keyframe: Keyframe, features: Features) -> Array | None:
     """`Features.nearness`, or None for a single or uncalibrated camera."""
-    if keyframe.camera is None or not len(features):
-        return None
-    if keyframe.depth is not None:
-        return _from_depth(keyframe.depth, keyframe.camera, features)
-    if keyframe.right is None or keyframe.right_camera is None or keyframe.T_camera_right is None:
+    if keyframe.camera is None or not len(features) or (keyframe.depth is None and keyframe.right is None):
         return None
     left = rays(keyframe.camera, features.pixels)
+    if keyframe.depth is not None:
+        return _from_depth(np.asarray(keyframe.depth, np.float32), features.pixels, features.sigmas, left)
+    if keyframe.right is None or keyframe.right_camera is None or keyframe.T_camera_right is None:
+        return None
     T_right_left = inverse(keyframe.T_camera_right)
     far_away = keyframe.right_camera.project(left @ T_right_left[:3, :3].T)
     right = rays(keyframe.right_camera, _tracked(keyframe.image, keyframe.right, features.pixels, far_away))
@@ -41,13 +43,20 @@ def nearness(keyframe: Keyframe, features: Features) -> Array | None:
     return np.where(good[:, None], np.column_stack([near, sigma]), np.nan).astype(np.float32)
 
 
-def _from_depth(depth: Array, camera: Camera, features: Features) -> Array:
-    spots = np.rint(features.pixels[:, None] + features.sigmas[:, None, None] * AROUND).astype(int)
-    samples = depth[spots[..., 1].clip(0, depth.shape[0] - 1), spots[..., 0].clip(0, depth.shape[1] - 1)]
-    samples = np.where(np.isfinite(samples) & (samples > 1e-3), samples, np.nan)
-    step = (np.fmax.reduce(samples, axis=1) - np.fmin.reduce(samples, axis=1)) / samples[:, 0]
-    near = np.where(step < MAX_DEPTH_STEP, rays(camera, features.pixels)[:, 2] / samples[:, 0], np.nan)
-    return np.column_stack([near, np.hypot(DEPTH_SIGMA, near * (DEPTH_SHARE_SIGMA + step / 4))]).astype(np.float32)
+@compiled
+def _from_depth(depth: Array, pixels: Array, sigmas: Array, directions: Array) -> Array:
+    found = np.empty((len(pixels), 2), np.float32)
+    for k in range(len(pixels)):
+        least, most = np.inf, 0.0
+        for dx, dy in AROUND:
+            column = min(max(0, round(pixels[k, 0] + dx * sigmas[k])), depth.shape[1] - 1)
+            z = depth[min(max(0, round(pixels[k, 1] + dy * sigmas[k])), depth.shape[0] - 1), column]
+            if MIN_DEPTH < z < np.inf:
+                least, most = min(least, z), max(most, z)
+        step = (most - least) / z
+        near = directions[k, 2] / z if MIN_DEPTH < z < np.inf and step < MAX_DEPTH_STEP else np.nan
+        found[k, 0], found[k, 1] = near, np.sqrt(DEPTH_SIGMA**2 + (near * (DEPTH_SHARE_SIGMA + step / 4)) ** 2)
+    return found
 
 
 def _tracked(left: Array, right: Array, pixels: Array, guesses: Array) -> Array:

@@ -63,8 +63,9 @@ class Features:
         return len(self.pixels)
 
     def select(self, chosen: Array | slice) -> "Features":
-        nearness = None if self.nearness is None else self.nearness[chosen]
-        return Features(self.pixels[chosen], self.sigmas[chosen], self.descriptors[chosen], nearness)
+        rows = np.arange(len(self))[chosen]  # `take` is several times faster than indexing.
+        nearness = None if self.nearness is None else self.nearness.take(rows, 0)
+        return Features(self.pixels.take(rows, 0), self.sigmas.take(rows), self.descriptors.take(rows, 0), nearness)
 
 
 @dataclass(frozen=True)

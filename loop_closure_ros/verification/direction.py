@@ -16,6 +16,7 @@ MIN_PARALLAX_SIGMAS = 1.5
 MIN_OFF_PLANE = 8  # Points, and
 MIN_OFF_PLANE_SHARE = 0.1
 MIN_SHARE_AHEAD = 0.95
+TWO_VIEW_WEIGHT = 1.5  # Of the covariance: two views show no error along the epipolar lines.
 
 
 def direction(match: Sightings, query: Sightings, seed: int) -> Adjusted | None:
@@ -28,7 +29,7 @@ def direction(match: Sightings, query: Sightings, seed: int) -> Adjusted | None:
     match, query = (seen._replace(nearness=np.full_like(seen.nearness, np.nan)) for seen in (match, query))
     first, *others = (_adjusted(match, query, T_query_match) for T_query_match in motions)
     doubts = np.array([log(between(first.T_anchor_view, other.T_anchor_view)) for other in others]).reshape(-1, 6)
-    return first._replace(covariance=first.covariance + doubts.T @ doubts)
+    return first._replace(covariance=TWO_VIEW_WEIGHT * first.covariance + doubts.T @ doubts)
 
 
 def _motions(match: Array, query: Array, limit: float, seed: int) -> list[Pose]:

@@ -13,7 +13,7 @@ from loop_closure_ros.verification.metric import Side, metric_pose
 from loop_closure_ros.verification.tracks import sighted
 
 MIN_FITTING_SHARE = 0.75  # Of the two-view inliers. Less means a wrong minimum, a moving thing or a skewed image.
-MAX_ROTATION_SIGMA = np.radians(2.5)
+MAX_ROTATION_SIGMA = np.radians(1.75)
 MAX_METRIC_ROTATION_SIGMA = np.radians(1.0)
 MAX_TRANSLATION_SIGMA = 0.025  # Of the scene's range,
 MAX_TRANSLATION_SIGMA_METRES = 0.3  # and at most this.
