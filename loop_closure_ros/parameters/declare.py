@@ -42,11 +42,17 @@ class Declaration:
 def _check_text(name: str, value: str) -> None:
     try:
         value.encode()
-        Path(value).expanduser()
     except UnicodeError:
         raise ParameterError(f"parameter {name} must be UTF-8 text, as ROS demands, not {value!r}") from None
+    home_expanded(value)
+
+
+def home_expanded(path: str | Path) -> Path:
+    """No shell expands the `~` of a path in a parameter file or after `name:=`."""
+    try:
+        return Path(path).expanduser()
     except RuntimeError:
-        raise ParameterError(f"parameter {name} names an unknown user's home in {value!r}; yours is ~/") from None
+        raise ParameterError(f"{path} starts at an unknown user's home; yours is ~/") from None
 
 
 def param(

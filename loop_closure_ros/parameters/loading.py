@@ -11,7 +11,7 @@ import yaml
 
 from loop_closure_ros.errors import ParameterError
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.parameters.declare import changed, declaration_of
+from loop_closure_ros.parameters.declare import changed, declaration_of, home_expanded
 
 PRESETS = Path(__file__).parents[1] / "presets"
 SECTION_KEY = "ros__parameters"
@@ -43,7 +43,7 @@ def load_config(files: Iterable[str | Path] = (), overrides: Iterable[str] = ())
 
 def find_file(file: str | Path) -> Path:
     """The file itself, or the preset of that name."""
-    path = Path(file).expanduser()
+    path = home_expanded(file)
     presets = {preset.stem: preset for preset in sorted(PRESETS.glob("*.yaml"))}
     if path.exists() and not path.is_dir():
         return path

@@ -22,6 +22,10 @@ def events_from_arrays(
         raise InputError(f"the stamp must be in seconds, but it is {seconds}")
     if depth is not None and depth.dtype.kind != "f":
         raise InputError(f"depth must be in metres, as floating-point values, not {depth.dtype}")
+    if camera is not None and not isinstance(camera, Camera):
+        raise InputError(f"the calibration must be a Camera(width, height, fx, fy, cx, cy), not {type(camera)}")
+    if T_odom_camera is not None and np.shape(T_odom_camera) != (4, 4):
+        raise InputError(f"the pose must be a 4 x 4 matrix, not of the shape {np.shape(T_odom_camera)}")
     stamp = round(seconds * NANOSECONDS)
     pixels = Pixels(_grey(image), None if depth is None else metres(depth, 1))
     odometry = [] if T_odom_camera is None else [Odometry(stamp, np.array(T_odom_camera, dtype=float))]

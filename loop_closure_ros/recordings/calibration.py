@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import yaml
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.parameters.declare import home_expanded
 from loop_closure_ros.recordings.calibration_formats import Document, chain_from, interpret, kitti_camera
 from loop_closure_ros.recordings.rig import Calibration, Size
 from loop_closure_ros.recordings.tables import NUMBER, read_text
@@ -26,7 +27,7 @@ def read_calibration(
     `image_size` serves files that give none. With `rectified`, the result describes the rectified images.
     `topic` picks the camera of a Kalibr chain that names it; otherwise the first is read.
     """
-    return _read(Path(path).expanduser(), lambda keys: interpret(chain_from(keys, topic), image_size, rectified))
+    return _read(home_expanded(path), lambda document: interpret(chain_from(document, topic), image_size, rectified))
 
 
 def read_kitti_calibration(path: Path, image_size: Size | None, number: int) -> Calibration:

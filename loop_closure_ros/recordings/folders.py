@@ -25,8 +25,7 @@ NOMINAL_PERIOD = NANOSECONDS  # Between images that have no stamps.
 def open_folder(folder: Path, options: RecordingOptions, sensor: str) -> Recording:
     layout = find_layout(folder)
     files = layout.images.files
-    size = layout.images.size() if options.camera else None
-    calibration = given_calibration(options, size, bool(options.rectified)).over(layout.calibration)
+    calibration = given_calibration(options, layout.images.size(), bool(options.rectified)).over(layout.calibration)
     odometry = OdometryFile.open(options, calibration, len(files))
     stamps = layout.images.stamps or _stamps_for(len(files), odometry, options)
     has_right = bool(layout.right.files) and calibration.T_camera_right is not None

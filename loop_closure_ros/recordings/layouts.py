@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.recordings.calibration import read_calibration, read_kitti_calibration
-from loop_closure_ros.recordings.frames import Source, size_of
+from loop_closure_ros.recordings.frames import Source
 from loop_closure_ros.recordings.pixels import IMAGE_SUFFIXES, VIDEO_SUFFIXES, read_grey
 from loop_closure_ros.recordings.rig import Calibration, Size
 from loop_closure_ros.recordings.tables import MAX_STAMP, read_table, stamp_unit
@@ -15,7 +15,6 @@ from loop_closure_ros.records.inputs import NANOSECONDS
 
 TUM_DEPTH_SCALE = 5000.0
 YEAR_2001 = 10**9 * NANOSECONDS  # A smaller number in a file's name counts frames.
-SIZE_ATTEMPTS = 5
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,16 @@ class Images:
     files: list[Path] = field(default_factory=list)
     stamps: list[int] | None = None
 
-    def size(self) -> Size | None:
-        return next(filter(None, (size_of(grey_source(file)) for file in self.files[:SIZE_ATTEMPTS])), None)
+    def size(self) -> Size:
+        """That of the first image that can be read."""
+        faults = []
+        for file in self.files:
+            try:
+                height, width = grey_source(file).read().shape
+                return width, height
+            except InputError as error:
+                faults.append(str(error))
+        raise InputError(f"no image of {self.files[0].parent} could be used: {faults[0]}")
 
 
 @dataclass(frozen=True)

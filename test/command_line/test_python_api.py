@@ -35,6 +35,8 @@ def test_a_buffer_that_is_used_again_does_not_change_waiting_frames():
         ({"seconds": 1.7e18}, "in seconds"),
         ({"seconds": float("nan")}, "in seconds"),
         ({"depth": np.ones((240, 320), np.uint16)}, "in metres"),
+        ({"camera": CAMERA.matrix}, "must be a Camera"),
+        ({"T_odom_camera": [0, 0, 0, 0, 0, 0, 1]}, "4 x 4"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, words):

@@ -109,6 +109,7 @@ def test_frames_between_keyframes_are_corrected_smoothly(tmp_path):
         (["good", "-p", "sensor=mono"], "name:=value"),
         (["good", "-p", "backend:=votin"], "unknown backend 'votin'"),
         (["good", "-p", "sensor:=stereo"], "right camera"),
+        (["good", "-c", "~no-such-user/a.yaml"], "unknown user's home"),
         (["good", "-c", "absent.yaml"], "neither a parameter file nor a preset"),
         (["good", "--odometry", "out/trajectory.txt"], "would overwrite it"),
         (["good", "-o", "empty.mcap"], "cannot write into the folder empty.mcap: it is not a folder"),
@@ -118,7 +119,7 @@ def test_frames_between_keyframes_are_corrected_smoothly(tmp_path):
     ],
 )
 def test_bad_input_gives_status_2_and_one_message_and_loses_nothing(
-    short, tmp_path, monkeypatch, capsys, arguments, words
+    short, tmp_path, monkeypatch, capsys, caplog, arguments, words
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "good").symlink_to(short)
@@ -131,7 +132,7 @@ def test_bad_input_gives_status_2_and_one_message_and_loses_nothing(
         (tmp_path / "out" / "loops.csv").write_text(HEADER)
     before = contents(tmp_path / "out")
     assert main(["run", "-o", "out", *arguments]) == 2
-    (message,) = [line for line in capsys.readouterr().err.splitlines() if line.startswith("loop-closure: error")]
+    (message,) = capsys.readouterr().err.splitlines() + caplog.messages
     assert words in message
     assert contents(tmp_path / "out") == before
 
