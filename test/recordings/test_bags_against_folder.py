@@ -14,7 +14,7 @@ from loop_closure_ros.cli.main import main
 from loop_closure_ros.recordings.opening import open_recording
 
 WRITERS = CONTAINERS | CRASHES
-CASES = [("bayer_grbg8", "compressedDepth_32FC1", "mcap_cut_off")]
+CASES = [("bayer_grbg8", "compressedDepth_32FC1", "split")]
 if os.environ.get("LOOP_CLOSURE_EVERY_BAG"):
     depths, containers = list(DEPTH_ENCODINGS), list(WRITERS)
     CASES = [
