@@ -15,7 +15,7 @@ def corner_strength(image: Array) -> Array:
     """Determinant over trace of the structure tensor, in a 5 x 5 binomial window. Zero within 3 pixels of the edge."""
     height, width = image.shape
     strength = np.zeros((height, width), np.float32)
-    inner, four, six = width - 2, np.float32(4), np.float32(6)
+    inner, four, six = max(0, width - 2), np.float32(4), np.float32(6)
     products = np.zeros((3, 5, inner), np.float32)  # The last five rows of xx, yy and xy.
     summed = np.zeros((3, inner), np.float32)
     for y in range(1, height - 1):

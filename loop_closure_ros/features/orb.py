@@ -52,7 +52,9 @@ _TEST_Y, _TEST_X = (np.rint(part).astype(int).reshape(-1, 2) + RADIUS for part i
 
 
 def _describe(level: Array, spots: Array) -> Array:
-    padded = cv2.copyMakeBorder(cv2.GaussianBlur(level, (3, 3), 0), *[RADIUS] * 4, cv2.BORDER_REPLICATE)
+    padded = cv2.copyMakeBorder(
+        cv2.GaussianBlur(level, (3, 3), 0), RADIUS, RADIUS, RADIUS, RADIUS, cv2.BORDER_REPLICATE
+    )
     x, y = np.rint(spots).astype(np.uint64).T
     width = padded.shape[1]
     return _run_tests(padded.ravel(), y * np.uint64(width) + x, (_TEST_Y * width + _TEST_X).astype(np.uint64))

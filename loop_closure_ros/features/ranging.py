@@ -3,6 +3,8 @@
 Nearness is 1 / range. Both sensors measure disparity, so their error is about constant in those terms.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -22,7 +24,11 @@ STEREO_SIGMA_PIXELS = 0.3
 MAX_OFF_LINE_PIXELS = 1.0
 MAX_ROUND_TRIP_PIXELS = 0.7
 # OpenCV works through a window eight pixels at a time.
-FLOW = {"winSize": (8, 8), "maxLevel": 4, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.03)}
+FLOW: dict[str, Any] = {
+    "winSize": (8, 8),
+    "maxLevel": 4,
+    "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.03),
+}
 
 
 def nearness(keyframe: Keyframe, features: Features) -> Array | None:
@@ -70,5 +76,5 @@ def _tracked(left: Array, right: Array, pixels: Array, guesses: Array) -> Array:
     flags = cv2.OPTFLOW_USE_INITIAL_FLOW
     there, found, _ = cv2.calcOpticalFlowPyrLK(left, right, pixels, pixels + offsets, flags=flags, **FLOW)
     back, found_back, _ = cv2.calcOpticalFlowPyrLK(right, left, there, there - offsets, flags=flags, **FLOW)
-    good = (found & found_back)[:, 0].astype(bool) & (np.hypot(*(back - pixels).T) < MAX_ROUND_TRIP_PIXELS)
+    good = np.logical_and(found, found_back)[:, 0] & (np.hypot(*(back - pixels).T) < MAX_ROUND_TRIP_PIXELS)
     return np.where(good[:, None], there, np.nan)

@@ -1,6 +1,7 @@
 """Camera intrinsics: from pixels to rays and back, through the lens."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -96,4 +97,4 @@ class Camera:
 
 
 # OpenCV 5 folds undistortPointsIter into undistortPoints.
-_undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+_undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)

@@ -8,7 +8,7 @@ from loop_closure_ros.compiled import compiled
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array
 
-NODES = 64  # Along the image's longer side. Even a fisheye's rays are then right to a twentieth of a pixel.
+NODES = 96  # Along the image's longer side: within a tenth of a pixel, even for a strong lens.
 CAMERAS = 16
 
 

@@ -115,7 +115,8 @@ class Proposer:
 
     def _choose(self, similarity: Array, expected: dict[int, float]) -> list[int]:
         """The likeliest continuations of the last match, and the most similar other places."""
-        peaks, left, count = [], similarity.copy(), self.config.search.candidates
+        peaks: list[int] = []
+        left, count = similarity.copy(), self.config.search.candidates
         while len(peaks) < count and left.size:
             best = int(left.argmax())
             if left[best] <= (RUNNER_UP_SHARE * similarity[peaks[0]] if peaks else 0):

@@ -82,7 +82,8 @@ def test_a_bonnet_and_an_overlay_earn_no_credit(odometry):
 
     simulation = small() if odometry else small(drift=None)
     outcome = run(simulation, with_pixels(simulation, covered))
-    outcome.assert_closes(share=0.5, kind=Kind.METRIC if odometry else Kind.DIRECTION)
+    outcome.assert_closes(share=0.5 if odometry else 0.25, kind=Kind.METRIC if odometry else Kind.DIRECTION)
+    assert len(outcome.loops) >= REVISITS  # The strip that is left often gives a place, but no direction.
 
 
 def test_a_shaking_bonnet_closes_no_false_loop():

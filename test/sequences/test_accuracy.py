@@ -1,0 +1,44 @@
+"""The default configuration on the real recordings."""
+
+import pytest
+
+from loop_closure_ros.cli.main import main
+
+# Sequence, sensor, least recall; then the most for the worst metric loop (metres, degrees) and the trajectory error.
+CASES = [
+    ("kitti00", "mono", 100, (2.0, 3, 1.5)),
+    ("tum_desk", "mono", 99, (0.15, 6, 0.012)),
+    ("tum_desk", "rgbd", 99, (0.15, 6, 0.012)),
+    ("euroc_v101", "mono", 97.6, (0.3, 5, 0.08)),
+    ("euroc_v101", "stereo", 97.6, (0.3, 5, 0.05)),
+    ("office_loop", "mono", 97.7, None),
+    ("gardens_day", "mono", 92.5, None),
+    ("gardens_night", "mono", 25, None),
+]
+
+
+@pytest.fixture
+def scored(data, score, tmp_path):
+    def run(sequence, *parameters):
+        assert main(["run", str(data / sequence), "-o", str(tmp_path), *(f"-p{each}" for each in parameters)]) == 0
+        return score(sequence, tmp_path)
+
+    return run
+
+
+@pytest.mark.parametrize(("sequence", "sensor", "recall", "most"), CASES, ids=[f"{c[0]}-{c[1]}" for c in CASES])
+def test_every_frame_a_keyframe(scored, sequence, sensor, recall, most):
+    figures = scored(sequence, "keyframes.keep_all:=true", f"sensor:={sensor}")
+    assert figures["false"] == 0
+    assert figures["recall"] >= recall
+    if most:
+        assert figures["metric"] >= 0.7 * figures["loops"]
+        for name, limit in zip(("worst_m", "worst_deg", "ate_m"), most, strict=True):
+            assert figures[name] <= limit, name
+
+
+@pytest.mark.parametrize(("sequence", "most"), [("kitti00", 2.0), ("tum_desk", 0.03), ("euroc_v101", 0.08)])
+def test_no_override_at_all(scored, sequence, most):
+    figures = scored(sequence)
+    assert figures["false"] == 0
+    assert figures["ate_m"] <= most
