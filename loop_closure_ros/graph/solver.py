@@ -5,6 +5,7 @@ The keyframes between two nodes are eliminated in closed form, all at once, so G
 
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 
 import gtsam
 import numpy as np
@@ -27,6 +28,8 @@ from loop_closure_ros.graph.stacks import (
     to_map_axes,
 )
 
+# Python 3.10 has only a preview of GTSAM 4.3, which offers no choice and goes by Cholesky.
+BY_QR = () if version("gtsam").startswith("4.3a") else (gtsam.EliminateQR,)
 NODE_SPACING = 50  # Most keyframes from one node to the next.
 HUBER_CHI_SQUARED = 16.0  # An edge that misfits by more pulls no harder.
 MAX_TURN = 0.7  # Radians in one iteration; the linearisation fails beyond.
@@ -92,7 +95,7 @@ class Solution:
         return self.nodes[key], self._joint(key, len(self.nodes) + self._chain_of[row])
 
     def bias_covariance(self, chain: int) -> Array:
-        return _covariance(self._tree.marginalFactor(len(self.nodes) + chain, gtsam.EliminateQR).jacobian()[0])
+        return _covariance(self._tree.marginalFactor(len(self.nodes) + chain, *BY_QR).jacobian()[0])
 
     def residuals(self) -> tuple[Array, Array]:
         """For odometry and for loops: the chi-squared of the fit, and what it would be with honest covariances."""
@@ -127,7 +130,7 @@ class Solution:
     def _joint(self, first: int, second: int) -> Array:
         """By QR, since GTSAM's own covariances go by Cholesky, which fails where weights differ widely."""
         order = gtsam.Ordering([int(first), int(second)])
-        return _covariance(self._tree.joint(first, second, gtsam.EliminateQR).jacobian(order)[0])
+        return _covariance(self._tree.joint(first, second, *BY_QR).jacobian(order)[0])
 
     def _iterate(self) -> float:
         problem, axes, poses = self.problem, self.problem.axes, self.poses
@@ -158,7 +161,7 @@ class Solution:
         self._add_priors(graph, unit)
 
         self._ordering = self._ordering or gtsam.Ordering.MetisGaussianFactorGraph(graph)
-        self._tree = graph.eliminateMultifrontal(self._ordering, gtsam.EliminateQR)
+        self._tree = graph.eliminateMultifrontal(self._ordering, *BY_QR)
         best = self._tree.optimize()
         vector = best.vector(list(range(len(self.nodes) + len(problem.chains))))
         moves, bias_moves = np.split(vector, [len(self.nodes) * size])
