@@ -11,7 +11,7 @@ from loop_closure_ros.records.loops import LoopCandidates, Verdict
 from loop_closure_ros.report.pictures import Album
 
 MATRIX_SIDE = 640
-UNCONFIRMED = "unconfirmed"
+OUTRANKED = "outranked"  # It passed, but another match of the same keyframe became the loop.
 
 
 class Tried(NamedTuple):
@@ -36,7 +36,7 @@ class SearchLog:
             self._add_row(prepared.similarity)
         if verdict.matches:
             self.album.offer(prepared.keyframe.image, prepared.view)
-        reasons = {match.match.id: UNCONFIRMED for match in verdict.matches}
+        reasons = {match.match.id: OUTRANKED for match in verdict.matches}
         reasons |= {rejection.match: rejection.reason for rejection in verdict.rejections}
         for candidate in candidates.candidates:
             if reason := reasons.get(candidate.view.pose.id):
