@@ -87,7 +87,7 @@ def test_commands_and_options_in_the_text_exist(page, capsys):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page != "docs/map-format.md"])  # Its dotted names are SQL.
 def test_parameters_exist(page, tmp_path):
-    names = [re.match(r"(?:-p )?([\w.*]*)(?:$|:)|", span)[1] or "" for span in spans(page)]
+    names = [re.match(r"(?:-p )?([a-z\d_.*]*)(?:$|:)|", span)[1] or "" for span in spans(page)]
     names = [name for name in names if "." in name and name.partition(".")[0] in GROUPS]
     assert [name for name in names if not name.endswith(FILE_SUFFIXES) and not matching(PARAMETERS, name)] == []
     for text in blocks(page, "yaml"):
