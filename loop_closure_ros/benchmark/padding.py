@@ -18,6 +18,7 @@ from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePos
 from loop_closure_ros.simulation.buildings import hall
 from loop_closure_ros.simulation.recording import CAMERA
 from loop_closure_ros.simulation.routes import laps, mount, standing
+from loop_closure_ros.store.map_file import MapFile
 
 ROBOT = "padding"
 FIRST_HALL = 1000  # Seeds below it are left to recordings.
@@ -26,7 +27,12 @@ HEADINGS = 4  # At each stop, so that no two views of a hall are alike.
 
 
 def pad(config: Config, keyframes: int, photos: Sequence[Path]) -> None:
-    """Grow the map at `map.path` to so many keyframes. With photos, every other one is a mosaic of them."""
+    """Grow the map at `map.path` to so many keyframes, after removing what a run has added to it.
+
+    With photos, every other one is a mosaic of them.
+    """
+    with MapFile(config.map.path) as stored:
+        stored.remove(pose.id for pose in stored.poses() if pose.id.robot != ROBOT)
     with closing(PlaceStage(config)) as place:
         for number in trange(len(place.map), keyframes, unit="keyframe", disable=None, leave=False):
             image = _mosaic(number, photos) if photos and number % 2 else _hall_view(number // 2 if photos else number)

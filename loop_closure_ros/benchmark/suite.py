@@ -41,11 +41,9 @@ class Suite:
         for backend in dict.fromkeys([self.config.backend, *backends]):
             yield backend, _scored(measure(replace(case, config=replace(case.config, backend=backend))), truth)
         for keyframes in sorted(pads):
-            padded, used = self.maps / f"padded-{keyframes}.db", self.scratch / "used.db"
-            padding.pad(changed(self.config, {"map.path": str(padded), "keyframes.keep_all": True}), keyframes, photos)
-            shutil.copyfile(padded, used)
-            result = measure(replace(case, config=changed(case.config, {"map.path": str(used)})))
-            used.unlink()
+            config = changed(case.config, {"map.path": str(self.maps / f"padded-{keyframes}.db")})
+            padding.pad(changed(config, {"keyframes.keep_all": True}), keyframes, photos)
+            result = measure(replace(case, config=config))
             yield f"map of {keyframes}", _scored(result, truth)
 
     def on_simulations(

@@ -1,7 +1,7 @@
 """The keyframes that one stretch of unbroken odometry joins, and their corrected poses."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import accumulate, takewhile
 
 import numpy as np
@@ -73,6 +73,10 @@ class Route:
     def poses(self, start: int = 0, stop: int | None = None) -> Array:
         self._reckon(len(self) if stop is None else stop)
         return np.array(self._poses[start:stop])
+
+    def by_id(self) -> Iterator[tuple[KeyframeId, Pose]]:
+        self._reckon(len(self))
+        return zip((keyframe.id for keyframe in self.keyframes), self._poses, strict=True)
 
     def place(self, poses: Array, start: int = 0) -> None:
         """Set the poses from index `start` on. Any keyframes after them follow by odometry."""

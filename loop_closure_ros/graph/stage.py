@@ -175,8 +175,8 @@ class PoseGraphStage:
         return [keyframe for route in self._network.routes.values() for keyframe in route.keyframes]
 
     def poses(self) -> dict[KeyframeId, Pose]:
-        poses = (pose for route in self._network.routes.values() for pose in route.poses())
-        return {keyframe.id: pose for keyframe, pose in zip(self.keyframes(), poses, strict=True)}
+        """T_map_body of every keyframe. The arrays are the graph's own: do not write to them."""
+        return dict(pair for route in self._network.routes.values() for pair in route.by_id())
 
     def trajectory(self, route: Name, stamps: Array, odometry: Array) -> Array:
         """T_map_body (N, 4, 4) for any of a route's frames, from their stamps and T_odom_body."""

@@ -3,6 +3,7 @@ from contextlib import closing
 
 import cv2
 import pytest
+from support.maps import feed, speckled
 from support.streams import view
 
 from loop_closure_ros.benchmark.inputs import READERS, scenario, write_input
@@ -11,6 +12,7 @@ from loop_closure_ros.cli.main import main
 from loop_closure_ros.intake.stage import keyframes_of
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.loading import load_config
+from loop_closure_ros.places.stage import PlaceStage
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.side_files import with_side_files
@@ -45,9 +47,12 @@ def test_padding_grows_a_map_with_distinct_keyframes(tmp_path):
     cv2.imwrite(str(photo := tmp_path / "photo.png"), view(0))
     config = load_config([], [f"map.path:={tmp_path / 'map.db'}"])
     pad(config, 3, [photo])
+    with closing(PlaceStage(config)) as place:
+        feed(place, speckled(0))
     pad(config, 8, [photo])
     with closing(MapFile(config.map.path, read_only=True)) as stored:
         assert len({stored.image(pose.id).tobytes() for pose in stored.poses()}) == 8
+        assert {pose.id.robot for pose in stored.poses()} == {"padding"}
 
 
 @pytest.mark.parametrize("arguments", ["--backends nothing", "--frames 0", "-p map.path:=mine.db", "absent"])

@@ -99,6 +99,12 @@ def test_a_second_robot_joins_the_map(path, capsys):
     assert found.loop.match.id.robot == "second" and distance(between(found.T_map_body, truth)) < 0.2
 
 
+def test_a_loop_into_another_session_goes_before_one_within_the_session(path):
+    loops = mapped(path, drive(1.4, seed=1).events(), keyframes__keep_all=True).loops
+    sessions = [loop.match.id.session for loop in loops if loop.query.frame >= LAP]
+    assert sessions.count(0) >= 0.8 * 0.4 * LAP
+
+
 def test_a_retraction_outlasts_the_run(path):
     mapped(path, drive(0.1, start=0.2).events())
     with closing(PlaceStage(configured(path))) as stage:
