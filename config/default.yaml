@@ -85,7 +85,7 @@
       # Newest keyframes of the current session that are not searched. (1 to 100000)
       skip_recent: 30
       # Most places proposed for one keyframe. (1 to 20)
-      candidates: 3
+      candidates: 4
       # Seconds that the place node waits for a verdict. (0.01 to 600)
       verdict_timeout: 5.0
 

@@ -27,9 +27,11 @@ def judge(
     """The match, scored with the evidence of the keyframes that agree, and why it is no loop yet, if so."""
     enough, witnessed, needed = limits.min_score, belief >= Fit.LIKELY, needed_coverage(evidence, limits)
     score = evidence.score - (CHANCE_SCORE if witnessed else evidence.chance)
+    earlier, carried = agreement.predecessor(match, recent, enough, match.kind)
     if belief is Fit.DOUBTFUL:
         score = min(score, DOUBTFUL_WEIGHT * enough)
-    earlier, carried = agreement.predecessor(match, recent, enough, match.kind)
+        if earlier is not None and earlier.score >= enough:  # The prior rests on that loop, and contradicts this one.
+            carried = 0
     if evidence.coverage < needed and not witnessed:
         glimpsed = evidence.coverage < FOLLOWING_COVERAGE * needed
         if carried < enough and (glimpsed or not agreement.resumes(match, recent)):

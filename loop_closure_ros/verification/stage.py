@@ -48,7 +48,7 @@ class VerificationStage:
         confirmed: list[LoopConstraint] = []
         for candidate, seen in _most_promising_first(proposed):
             try:
-                match, doubt = self._judge(proposed, candidate, seen)
+                match, doubt = self._judge(proposed, candidate, seen, bool(confirmed))
                 matches.append(match)
                 if doubt:
                     raise Refused(doubt)
@@ -65,7 +65,10 @@ class VerificationStage:
         self.counts.update(f"rejected.{rejection.reason}" for rejection in rejections)
         return Verdict(proposed.query.pose.id, tuple(matches), tuple(loops), tuple(rejections))
 
-    def _judge(self, proposed: LoopCandidates, candidate: Candidate, seen: Glance) -> tuple[LoopConstraint, str | None]:
+    def _judge(
+        self, proposed: LoopCandidates, candidate: Candidate, seen: Glance, settled: bool
+    ) -> tuple[LoopConstraint, str | None]:
+        """`settled` means that a better candidate has shown the place, and only a pose is still wanted."""
         query, view, limits = proposed.query, candidate.view, self.config.verification
         if seen.promise < MIN_PROMISE or (found := compare(query, view, seen.descriptors, limits.min_inliers)) is None:
             raise Refused("few_inliers")
@@ -77,7 +80,9 @@ class VerificationStage:
         if len(inliers.a) < FEW_POINTS and query.camera is not None:
             inliers = rematched(query, view, found)
         pose = self._pose(proposed, candidate, inliers.select(slice(MOST_POINTS)))
-        if (belief := fit(pose, candidate, query.pose, self.config)) is Fit.IMPOSSIBLE:
+        belief = fit(pose, candidate, query.pose, self.config)
+        # Where the better view fits no single motion, this one may see only the thing that has moved.
+        if belief is Fit.IMPOSSIBLE or (settled and candidate.prior is not None and belief < Fit.EXPECTED):
             raise Refused("against_odometry")
         if pose.kind is Kind.METRIC:  # Repeated texture also matches one period along.
             pose = pose._replace(covariance=pose.covariance * evidence.chance / CHANCE_SCORE)
