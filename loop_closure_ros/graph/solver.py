@@ -3,6 +3,7 @@
 The keyframes between two nodes are eliminated in closed form, all at once, so GTSAM sees only the ends of loops.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -27,6 +28,7 @@ from loop_closure_ros.graph.stacks import (
     times,
     to_map_axes,
 )
+from loop_closure_ros.records.loops import UNMEASURED
 
 # Python 3.10 has only a preview of GTSAM 4.3, which offers no choice and goes by Cholesky.
 BY_QR = () if version("gtsam").startswith("4.3a") else (gtsam.EliminateQR,)
@@ -77,10 +79,12 @@ class Solution:
         self._segment_of = np.searchsorted(self._ends, np.arange(chained))
         self._chain_of = np.searchsorted(problem.chains, np.arange(chained), side="right") - 1
         self._real = np.flatnonzero(~np.isin(self._ends, problem.chains))
-        self._ordering = None
-        for _ in range(effort.iterations):
-            if self._iterate() < effort.tolerance:
-                break
+        self._ordering: gtsam.Ordering | None = None
+        self._tree: gtsam.GaussianBayesTree | None = None
+        with suppress(RuntimeError):  # GTSAM finds the system indeterminate. The last poses stand.
+            for _ in range(effort.iterations):
+                if self._iterate() < effort.tolerance:
+                    break
 
     def relative_covariance(self, source: int, target: int) -> Array:
         """Of the node at row `target`, seen from that at `source`, in the free axes."""
@@ -95,7 +99,10 @@ class Solution:
         return self.nodes[key], self._joint(key, len(self.nodes) + self._chain_of[row])
 
     def bias_covariance(self, chain: int) -> Array:
-        return _covariance(self._tree.marginalFactor(len(self.nodes) + chain, *BY_QR).jacobian()[0])
+        with suppress(RuntimeError):
+            if self._tree is not None:
+                return _covariance(self._tree.marginalFactor(len(self.nodes) + chain, *BY_QR).jacobian()[0])
+        return self.problem.bias_priors[1][chain]
 
     def residuals(self) -> tuple[Array, Array]:
         """For odometry and for loops: the chi-squared of the fit, and what it would be with honest covariances."""
@@ -129,8 +136,12 @@ class Solution:
 
     def _joint(self, first: int, second: int) -> Array:
         """By QR, since GTSAM's own covariances go by Cholesky, which fails where weights differ widely."""
-        order = gtsam.Ordering([int(first), int(second)])
-        return _covariance(self._tree.joint(first, second, *BY_QR).jacobian(order)[0])
+        with suppress(RuntimeError):
+            if self._tree is not None:
+                order = gtsam.Ordering([int(first), int(second)])
+                return _covariance(self._tree.joint(first, second, *BY_QR).jacobian(order)[0])
+        size = len(self.problem.axes)
+        return UNMEASURED * np.eye(size + (size if second < len(self.nodes) else BIAS_SIZE))
 
     def _iterate(self) -> float:
         problem, axes, poses = self.problem, self.problem.axes, self.poses
@@ -172,7 +183,7 @@ class Solution:
         inherited = times(across, np.roll(moves[: len(self._ends)], 1, axis=0))
         explained = inherited + times(biases, bias_moves[self._chain_of[self._ends]]) - errors
         pulls = np.linalg.solve(definite(noises), (moves[: len(self._ends)] - explained)[..., None])[..., 0]
-        parts = times(step_noises, pulls[self._segment_of]) + times(step_biases, bias_moves[self._chain_of])
+        parts: Array = times(step_noises, pulls[self._segment_of]) + times(step_biases, bias_moves[self._chain_of])
         parts -= step_errors
         sums = np.cumsum(parts, axis=0)
         sums += (inherited - (sums - parts)[self._firsts])[self._segment_of]

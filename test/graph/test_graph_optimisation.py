@@ -9,6 +9,7 @@ from support.drives import LOOP_SIGMAS, circuit, drive, feed, make_stage
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import between, distance, exp, log
+from loop_closure_ros.graph import solver
 from loop_closure_ros.graph.g2o import write_g2o
 from loop_closure_ros.records.loops import Kind
 
@@ -162,8 +163,10 @@ def test_a_malformed_loop_is_refused_and_harms_nothing(change, message):
     assert run.error(stage) < 0.5 * run.error()
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_wild_odometry_and_covariances_never_stop_the_graph(seed):
+@pytest.mark.parametrize("seed", range(6))
+def test_wild_odometry_and_covariances_never_stop_the_graph(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(solver, "BY_QR", ())  # As on Python 3.10.
     rng, stage = np.random.default_rng(seed), make_stage(graph__dof=(6, 4, 3)[seed % 3])
     runs = [drive(circuit(10, lap=4), seed, route=("robot", session)) for session in range(2)]
     for run in runs:
