@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.nodes.processes import require_ros
 from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.bags import Bag
 from loop_closure_ros.recordings.doctor.diagnosis import diagnose
@@ -34,7 +35,8 @@ def main(args: argparse.Namespace) -> int:
     else:
         if not 0 < args.seconds <= MAX_SECONDS:
             raise InputError(f"--seconds must be above 0 and at most {MAX_SECONDS}, not {args.seconds}")
-        from loop_closure_ros.nodes.survey import survey_graph  # Only this needs ROS.
+        require_ros()
+        from loop_closure_ros.nodes.survey import survey_graph
 
         survey = survey_graph(args.seconds)
     logging.disable(logging.WARNING)  # What would be logged becomes a finding.

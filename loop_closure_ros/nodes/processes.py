@@ -18,7 +18,7 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import values
 
 STAGES = ("camera", "place", "verification", "pose_graph")
-SHARED_MODULES = ("context", "stage_node", "conversion.loops")
+SHARED_MODULES = (".context", ".stage_node", ".conversion.loops", "rosidl_generator_py")
 STOP_SECONDS = 1.5
 PR_SET_PDEATHSIG, PR_SET_NAME = 1, 15
 
@@ -45,14 +45,14 @@ def ros_arguments(namespace: str = "", remaps: Sequence[str] = ()) -> list[str]:
 def run_nodes(config: Config, stages: Sequence[str], arguments: Sequence[str]) -> int:
     """Run until a signal comes or a node ends, and return the exit status. Call it before `rclpy.init`.
 
-    The nodes are forked after what they share is imported, which nearly halves the work of starting them.
+    The nodes are forked after what they share is imported, which saves a third of the work of starting them.
     """
     for name, value in changed_values(config).items():
         arguments = [*arguments, "-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     gc.disable()
     for module in SHARED_MODULES:
-        import_module(f"{__package__}.{module}")
+        import_module(module, __package__)
     fork = multiprocessing.get_context("fork")
     nodes = [fork.Process(target=_become_node, args=(stage, arguments, os.getpid())) for stage in stages]
     try:

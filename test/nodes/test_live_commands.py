@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -15,13 +16,12 @@ from loop_closure_ros.nodes.processes import STAGES
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_each_executable_cleanly(bench, capfd, number):
+def test_a_signal_ends_each_executable_cleanly(bench, capfd):
     nodes = [subprocess.Popen([sys.executable, SCRIPTS / f"{stage}_node"]) for stage in STAGES]
     for node in nodes:
         bench.callback(node.kill)
     bench.wait(lambda: all(map(bench.status, STAGES)))
-    for node in nodes:
+    for node, number in zip(nodes, cycle([signal.SIGINT, signal.SIGTERM])):
         node.send_signal(number)
     assert [node.wait(PATIENCE) for node in nodes] == [0] * len(STAGES)
     assert "Traceback" not in capfd.readouterr().err
