@@ -69,10 +69,9 @@ class PoseGraphStage:
             self.add_loop(constraint)
         network, loops, corrected = self._network, self._take_new(), corrected or {}
         self._screening.readmit(loops)
-        complete = all(keyframe.id in corrected for keyframe in self.keyframes())
         for route in {route for loop in loops for route, _ in loop.ends}:  # The others are where odometry puts them.
             route.start_from(corrected)
-        if loops and not (complete and self._read_only):
+        if loops and not (self._read_only and all(keyframe.id in corrected for keyframe in self.keyframes())):
             self._review()
         if self._read_only:
             network.fix()

@@ -120,8 +120,7 @@ class MapFile:
 
     def corrected(self) -> dict[KeyframeId, Pose]:
         """`T_map_body` as the pose graph last gave it. The newest keyframes may be missing."""
-        stored = self._database.read(lambda row, blob: (row, unpack_matrix(blob)), "SELECT * FROM graph")
-        return {self._poses[row].id: pose for row, pose in stored if row in self._poses}
+        return dict(pair for pair in self._database.read(self._read_corrected, "SELECT * FROM graph") if pair)
 
     def add(self, keyframe: Keyframe, view: View, description: Array) -> None:
         with self._database.transaction() as sql:
@@ -195,6 +194,14 @@ class MapFile:
     def copy_to(self, path: Path) -> None:
         """Write a compact copy, to a file that does not exist yet."""
         self._database.copy_to(path)
+
+    def _read_corrected(self, row: int, blob: bytes) -> tuple[KeyframeId, Pose] | None:
+        """A pose that is still its odometry shares that array."""
+        if (pose := self._poses.get(row)) is None:
+            return None
+        if pose.T_odom_body is not None and blob == pack_matrix(pose.T_odom_body):
+            return pose.id, pose.T_odom_body
+        return pose.id, unpack_matrix(blob)
 
     def _row(self, keyframe: KeyframeId) -> int:
         if keyframe not in self._rows:
