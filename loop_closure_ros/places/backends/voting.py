@@ -14,7 +14,7 @@ from loop_closure_ros.records.keyframes import Features, Keyframe
 
 BITS = 256
 DESCRIBED = 320
-STORED = 176  # 72 bytes each, with the tables.
+STORED = 144  # 72 bytes each, with the tables.
 STEERED_EVERY = 4  # Upright descriptors tell places apart best; the steered ones find a camera that has rolled.
 RADIUS = 56  # Bits.
 FALLOFF = 12.0  # Bits over which a vote falls to 1 / e.
