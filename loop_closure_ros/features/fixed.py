@@ -36,8 +36,8 @@ class FixedFeatures:
 
     def removed(self, image: Array, features: Features) -> Features:
         height, width = image.shape
-        stride = max(1, height // 100)
-        thumbnail = cv2.resize(image[::stride, ::stride], THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
+        sampled = cv2.resize(image, (4 * THUMBNAIL[0], 4 * THUMBNAIL[1]))  # Averaging is quick only by whole factors.
+        thumbnail = cv2.resize(sampled, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
         mean, spread = cv2.meanStdDev(thumbnail)
         thumbnail = (thumbnail - mean.item()) / (spread.item() + 1)
         others = [seen for old, seen in self._views if _differ(old, thumbnail)]
