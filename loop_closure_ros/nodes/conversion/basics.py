@@ -2,6 +2,7 @@
 
 import array
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,8 +32,14 @@ def header(stamp: int, frame: str) -> Header:
 def pose_to_msg(pose: Pose) -> geometry.Pose:
     message = geometry.Pose()
     p, q = message.position, message.orientation
-    p.x, p.y, p.z, q.x, q.y, q.z, q.w = to_row(pose).tolist()
+    p.x, p.y, p.z, q.x, q.y, q.z, q.w = _row(np.asarray(pose, float).tobytes())
     return message
+
+
+@lru_cache(maxsize=1024)
+def _row(pose: bytes) -> tuple[float, ...]:
+    """Candidates bring some eighty poses, nearly all of which were sent before."""
+    return tuple(to_row(np.frombuffer(bytearray(pose)).reshape(4, 4)).tolist())
 
 
 def pose_from_msg(pose: geometry.Pose) -> Pose:
