@@ -31,7 +31,7 @@ def measure(config: Config, events: Iterable[Event], truth: LoopTruth, true_pose
     retrieved: list[LoopRow] = []
 
     def note_best(prepared: Prepared, *_: object) -> None:
-        if prepared.similarity.any():
+        if prepared.similarity is not None and prepared.similarity.any():
             best = prepared.similarity.argmax()
             retrieved.append(
                 LoopRow(prepared.view.pose.frame, pipeline.keyframes[best].frame, prepared.similarity[best])

@@ -31,6 +31,7 @@ def choose_images(
     frames = [frame for path in sequences for frame in _runs(path, max(1, int(SEQUENCE_SHARE * groups)))]
     frames = frames[: VIEWS * groups]
     groups -= len(frames) // VIEWS
+    database: Iterator[Array]
     if views:
         if missing := set(range(VIEWS * groups)) - views.keys():
             raise InputError(f"{folder} lacks ukbench image {min(missing)}, which {groups} groups need")

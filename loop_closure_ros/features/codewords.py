@@ -17,6 +17,7 @@ LENGTH = 512
 SIDE = 48
 SMOOTHING = 2.0
 MOST_CORNERS = 500
+WINDOW = (15, 15)  # Of the optical flow that follows them.
 MAX_CHANGED = LENGTH // 5  # Bits by which a patch may change from one frame to the next and still be the same.
 MIN_STABLE = LENGTH // 2
 # Positions of the two pixels of each test in a flattened patch. RandomState's stream never changes, as maps require.
@@ -32,7 +33,7 @@ def learn(image: Array, corners: Array, earlier: Sequence[Array]) -> Array:
     for frame in earlier:
         if frame.shape != image.shape or not len(corners):
             break
-        corners, found, _ = cv2.calcOpticalFlowPyrLK(image, frame, corners, None, winSize=(15, 15), maxLevel=3)
+        corners, found, _ = cv2.calcOpticalFlowPyrLK(image, frame, corners, corners.copy(), winSize=WINDOW)
         views.append(patches(frame, corners))
         changed = np.count_nonzero(_tests(views[-1]) != _tests(views[-2]), axis=1)
         followed.append(followed[-1] & (found.ravel() > 0) & (changed <= MAX_CHANGED))

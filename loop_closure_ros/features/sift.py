@@ -20,7 +20,7 @@ def make_detector(config: Config) -> Callable[[Array, Array | None], Features]:
     def detect(image: Array, mask: Array | None) -> Features:
         # OpenCV applies the mask after the count, so the count alone would be spent on masked pixels.
         sift = cv2.SIFT.create(count if mask is None else 0, contrastThreshold=CONTRAST, enable_precise_upscale=True)
-        keypoints, histograms = sift.detectAndCompute(image, mask)
+        keypoints, histograms = sift.detectAndCompute(image, mask)  # type: ignore[arg-type]
         if histograms is None:
             histograms = np.empty((0, 128), np.float32)
         x, y, sizes, responses = np.array([(*k.pt, k.size, k.response) for k in keypoints], np.float32).reshape(-1, 4).T

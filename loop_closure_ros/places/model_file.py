@@ -82,7 +82,7 @@ def with_model(members: Mapping[str, Backend], config: Config) -> dict[str, Back
 
 def _read(path: Path) -> dict[str, Array]:
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:  # type: ignore[arg-type]
             version = archive[VERSION_KEY].item()
             if version != VERSION:
                 raise InputError(f"{path} is a model of version {version}, and this release reads {VERSION}")

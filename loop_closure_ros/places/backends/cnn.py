@@ -33,7 +33,7 @@ class Cnn(DenseBackend):
         if layer > len(stages):
             raise ParameterError(f"cnn.layer must be from 0 to {len(stages)} for {name}, not {layer}")
         layers = torch.nn.Sequential(stem, *stages[:layer], torch.nn.AdaptiveAvgPool2d(GRID))
-        self._network = layers.to(self._device, memory_format=torch.channels_last)
+        self._network = layers.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def settings(self) -> object:
         return self.config.cnn

@@ -101,7 +101,7 @@ def _postings(sizes: Array, entries: Array) -> tuple[Array, Array, Array]:
     for word, size in enumerate(sizes):
         before, previous = last, -1
         for i in range(start, start + size):
-            image = np.int64(entries[i] >> FEATURE_BITS)
+            image = int(entries[i] >> FEATURE_BITS)
             last += image != previous
             images[last] = previous = image
             counts[last] += 1

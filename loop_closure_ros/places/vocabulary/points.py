@@ -36,7 +36,7 @@ def _draws(count: int) -> Array:
 
 
 @compiled
-def nearest(a: Array, i: int, b: Array, first: int, gaps: Array) -> int:
+def nearest(a: Array, i: int, b: Array, first: np.int64, gaps: Array) -> np.int64:
     """Fill `gaps` with the squared distances from a[i] to b[first], b[first + 1]... and return the nearest row.
 
     For bits that is the Hamming distance, and their number must be a multiple of 256.
@@ -127,7 +127,7 @@ def _recentre(points: Array, labels: Array, centres: Array) -> None:
     for k, size in enumerate(sizes):
         for d in range(width if size else 0):
             if packed:
-                word = 0
+                word = np.int64(0)
                 for bit in range(64):
                     word |= (2 * sums[k, 64 * d + bit] > size) << bit
                 centres[k, d] = word

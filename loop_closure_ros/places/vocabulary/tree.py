@@ -72,7 +72,7 @@ class Tree:
 def _descend(points: Array, centres: Array, children: Array) -> Array:
     leaves, gaps = np.empty(len(points), np.int32), np.empty(len(centres), np.int64)
     for i in range(len(points)):
-        node = ROOT
+        node = np.int64(ROOT)
         while children[node, 1]:
             node = nearest(points, i, centres, np.int64(children[node, 0]), gaps[: children[node, 1]])
         leaves[i] = node
