@@ -48,7 +48,8 @@ def test_sigmas_cover_the_error_under_a_known_warp(detect, garden):
     noise = np.random.default_rng(0).normal(0, 4, image.shape)
     other = (0.6 * cv2.warpAffine(image, warp, image.shape[::-1]) + noise).clip(0, 255).astype(np.uint8)
     a, b = detect(image, None), detect(other, None)
-    i, j = match(a.descriptors, b.descriptors)[:2]
+    found = match(a.descriptors, b.descriptors)
+    i, j = found.select(found.quality > 0.2)[:2]  # Ambiguous matches join different corners, which no sigma covers.
     errors = (a.pixels[i] @ warp[:, :2].T + warp[:, 2] - b.pixels[j]) / np.hypot(a.sigmas[i], b.sigmas[j])[:, None]
     assert len(errors) > 120
     assert np.mean(np.abs(errors) < 3) > 0.95

@@ -46,6 +46,18 @@ def test_a_map_made_by_day_serves_at_night(data, tmp_path, capsys):
     assert "aliked-t16" in capsys.readouterr().err
 
 
+def test_a_corridor_that_only_looks_alike_is_no_loop(data):
+    """Frames 31 to 39 give about 30 inliers each with the first corridor, in the right order. The loop begins at 40."""
+    frames = [*range(10), *range(31, 44)]
+    with Pipeline(load_config(["learned"], ["keyframes.keep_all:=true", "search.skip_recent:=10"])) as pipeline:
+        for frame in frames:
+            pipeline.add_image(cv2.imread(str(data / "office_loop" / f"{frame:04}.jpg")), 1.0 + frame)
+        pipeline.finish()
+    truth = cv2.imread(str(data / "office_loop" / "truth" / "loops.png"), cv2.IMREAD_GRAYSCALE)
+    pairs = [(frames[loop.query.frame], frames[loop.match.frame]) for loop in pipeline.loops]
+    assert pairs and all(truth[pair] for pair in pairs), pairs
+
+
 @pytest.mark.parametrize("name", ["dinov2", "cnn"])
 def test_night_finds_the_day_although_the_map_began_in_other_scenery(data, garden, name):
     office = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted((data / "office_loop").glob("*.jpg"))[:8]]
