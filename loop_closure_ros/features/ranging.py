@@ -33,13 +33,14 @@ FLOW: dict[str, Any] = {
 
 def nearness(keyframe: Keyframe, features: Features) -> Array | None:
     """`Features.nearness`, or None for a single or uncalibrated camera."""
-    if keyframe.camera is None or not len(features) or (keyframe.depth is None and keyframe.right is None):
+    if keyframe.camera is None or not len(features):
         return None
-    left = rays(keyframe.camera, features.pixels)
     if keyframe.depth is not None:
-        return _from_depth(np.asarray(keyframe.depth, np.float32), features.pixels, features.sigmas, left)
+        directions = rays(keyframe.camera, features.pixels)
+        return _from_depth(np.asarray(keyframe.depth, np.float32), features.pixels, features.sigmas, directions)
     if keyframe.right is None or keyframe.right_camera is None or keyframe.T_camera_right is None:
         return None
+    left = rays(keyframe.camera, features.pixels)
     T_right_left = inverse(keyframe.T_camera_right)
     far_away = keyframe.right_camera.project(left @ T_right_left[:3, :3].T)
     right = rays(keyframe.right_camera, _tracked(keyframe.image, keyframe.right, features.pixels, far_away))

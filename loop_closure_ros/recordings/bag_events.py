@@ -76,10 +76,8 @@ class BagEvents:
 
     def _frame(self, image: Any) -> Frame:
         stamp = stamp_of(image)
-        unstamped, self._last_stamp = (
-            stamp == self._last_stamp == 0,
-            stamp,
-        )  # A stamp that stays zero fits every partner.
+        unstamped = stamp == self._last_stamp == 0  # A stamp that stays zero fits every partner.
+        self._last_stamp = stamp
         for topic, message in self._held:
             if topic.kind is Kind.CAMERA_INFO and stamp_of(message) == stamp:
                 self._camera.add_info(message, right=topic.name == self._topics.right_camera_info)

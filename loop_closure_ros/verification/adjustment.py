@@ -222,9 +222,8 @@ def _move(poses: Array, points: Array, step: Array, pull: Array, shift: Array) -
             once = cross(turn, poses[view, :, column])
             twice = cross(turn, once)
             for i in range(3):
-                poses[view, i, column] += (once[i] + twice[i] / 2) / (1 + dot(turn, turn) / 4) + slide[i] * (
-                    column == 3
-                )
+                by_turn = (once[i] + twice[i] / 2) / (1 + dot(turn, turn) / 4)
+                poses[view, i, column] += by_turn + slide[i] if column == 3 else by_turn
     for k in range(len(points)):
         for i in range(3):
             for j in range(len(step)):
