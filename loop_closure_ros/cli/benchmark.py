@@ -9,20 +9,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from loop_closure_ros.benchmark.inputs import READERS, Size
-from loop_closure_ros.benchmark.measurement import Case
-from loop_closure_ros.benchmark.suite import Row, Suite
 from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.errors import InputError, ParameterError
-from loop_closure_ros.evaluation.loop_matrix import read_loop_matrix
-from loop_closure_ros.experiments.results import write_table
-from loop_closure_ros.nodes.processes import require_ros
+from loop_closure_ros.nodes.launching.processes import require_ros
 from loop_closure_ros.places.registry import built_in_names, make_backend
 from loop_closure_ros.recordings import options
-from loop_closure_ros.recordings.layouts import IMAGE_SUFFIXES, visible_files
+from loop_closure_ros.recordings.files.layouts import IMAGE_SUFFIXES, visible_files
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.pixels import check_size
 from loop_closure_ros.threads import limit_threads
+from loop_closure_ros.tools.benchmark.inputs import READERS, Size
+from loop_closure_ros.tools.benchmark.measurement import Case
+from loop_closure_ros.tools.benchmark.suite import Row, Suite
+from loop_closure_ros.tools.evaluation.loop_matrix import read_loop_matrix
+from loop_closure_ros.tools.experiments.results import write_table
 
 T = TypeVar("T")
 
@@ -75,7 +75,7 @@ def main(args: argparse.Namespace) -> int:
             table = write_table(args.output / "benchmark.csv", rows)  # At once, so that an interruption loses little.
     print(table)
     if args.live is not None:
-        from loop_closure_ros.benchmark.live import measure_nodes
+        from loop_closure_ros.tools.benchmark.live import measure_nodes
 
         rows = [measure_nodes(config, size, args.frames) for size in args.live or [LIVE_SIZE]]
         print("", write_table(args.output / "live.csv", rows), sep="\n")

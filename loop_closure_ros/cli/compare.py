@@ -8,16 +8,16 @@ from pathlib import Path
 from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.cli.run import with_progress
 from loop_closure_ros.errors import InputError, ParameterError
-from loop_closure_ros.evaluation.loop_matrix import read_loop_matrix
-from loop_closure_ros.evaluation.trajectory_error import Stamped
-from loop_closure_ros.experiments.comparison import measure, plot
-from loop_closure_ros.experiments.results import write_table
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.places.registry import make_backend
 from loop_closure_ros.recordings import options
+from loop_closure_ros.recordings.files.trajectories import read_trajectory
 from loop_closure_ros.recordings.opening import open_recording
-from loop_closure_ros.recordings.trajectories import read_trajectory
+from loop_closure_ros.tools.evaluation.loop_matrix import read_loop_matrix
+from loop_closure_ros.tools.evaluation.trajectory_error import Stamped
+from loop_closure_ros.tools.experiments.comparison import measure, plot
+from loop_closure_ros.tools.experiments.results import write_table
 
 WITHOUT_TORCH = ("voting", "bovw", "vocabulary_tree", "adaptive_tree", "vlad", "fisher", "gist", "motion_codewords")
 

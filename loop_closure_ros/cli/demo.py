@@ -4,14 +4,14 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from loop_closure_ros.evaluation.trajectory_error import poses_at, trajectory_error
 from loop_closure_ros.geometry.poses import distance
-from loop_closure_ros.nodes.processes import require_ros
+from loop_closure_ros.nodes.launching.processes import require_ros
 from loop_closure_ros.parameters.loading import load_config
-from loop_closure_ros.recordings.bag_writer import write_bag
+from loop_closure_ros.recordings.bags.writer import write_bag
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.records.loops import Kind, LoopConstraint
 from loop_closure_ros.simulation.recording import simulate
+from loop_closure_ros.tools.evaluation.trajectory_error import poses_at, trajectory_error
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     require_ros()
-    from loop_closure_ros.nodes.player import Pace, messages_of
-    from loop_closure_ros.nodes.trial import run_trial
+    from loop_closure_ros.nodes.launching.player import Pace, messages_of
+    from loop_closure_ros.nodes.launching.trial import run_trial
 
     with TemporaryDirectory(prefix="loop-closure-demo-") as folder:
         print("Simulating two laps of a hall, with one camera and drifting odometry...", flush=True)

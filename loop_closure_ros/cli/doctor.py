@@ -6,12 +6,12 @@ import shlex
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.nodes.processes import require_ros
+from loop_closure_ros.nodes.launching.processes import require_ros
 from loop_closure_ros.recordings import options
-from loop_closure_ros.recordings.bags import Bag
+from loop_closure_ros.recordings.bags.reading import Bag
 from loop_closure_ros.recordings.doctor.diagnosis import diagnose
+from loop_closure_ros.recordings.files.side_files import with_side_files
 from loop_closure_ros.recordings.opening import bag_files
-from loop_closure_ros.recordings.side_files import with_side_files
 
 FAULTS_FOUND = 1
 MAX_SECONDS = 600
@@ -36,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
         if not 0 < args.seconds <= MAX_SECONDS:
             raise InputError(f"--seconds must be above 0 and at most {MAX_SECONDS}, not {args.seconds}")
         require_ros()
-        from loop_closure_ros.nodes.survey import survey_graph
+        from loop_closure_ros.nodes.launching.survey import survey_graph
 
         survey = survey_graph(args.seconds)
     logging.disable(logging.WARNING)  # What would be logged becomes a finding.

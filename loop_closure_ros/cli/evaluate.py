@@ -7,8 +7,8 @@ import math
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.evaluation.detection import CurvePoint
-from loop_closure_ros.evaluation.run_folder import READ, evaluate
+from loop_closure_ros.tools.evaluation.detection import CurvePoint
+from loop_closure_ros.tools.evaluation.run_folder import READ, evaluate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 
 from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.errors import ParameterError
-from loop_closure_ros.nodes.processes import STAGES, require_ros, ros_arguments, run_nodes
+from loop_closure_ros.nodes.launching.processes import STAGES, require_ros, ros_arguments, run_nodes
 
 LOG_LEVELS = ("info", "warn", "error")
 
@@ -30,7 +30,7 @@ def add_name_arguments(parser: argparse.ArgumentParser) -> None:
 
 def checked_name_arguments(args: argparse.Namespace) -> list[str]:
     require_ros()
-    from loop_closure_ros.nodes.context import check_names
+    from loop_closure_ros.nodes.common.context import check_names
 
     check_names(args.namespace, args.remap)
     return ros_arguments(args.namespace, args.remap)

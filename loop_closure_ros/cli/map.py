@@ -6,8 +6,8 @@ from pathlib import Path
 
 from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.outputs.map_summary import summarise_map
-from loop_closure_ros.store.map_file import MapFile
+from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.maps.summary import summarise_map
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def _info(map_file: MapFile, args: argparse.Namespace) -> None:
 
 
 def _export(map_file: MapFile, args: argparse.Namespace) -> None:
-    from loop_closure_ros.outputs.map_export import export_map  # Loads GTSAM.
+    from loop_closure_ros.maps.export import export_map  # Loads GTSAM.
 
     if (args.output / "summary.json").exists():
         raise InputError(f"{args.output} holds the results of a run, which would be overwritten; choose another folder")

@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
     config = config_from(args)
     recording = open_recording(args.input, options.from_arguments(args, config), config.sensor)
     arguments = checked_name_arguments(args)
-    from loop_closure_ros.nodes.player import Pace, play_recording
+    from loop_closure_ros.nodes.launching.player import Pace, play_recording
 
     with tqdm(total=recording.frames, unit="frame", disable=None) as bar:
         pace = Pace(args.rate, not args.no_wait, args.clock)

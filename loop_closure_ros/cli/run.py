@@ -17,7 +17,7 @@ from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.recording import Recording
 from loop_closure_ros.records.inputs import Event, Frame
 from loop_closure_ros.records.loops import Kind
-from loop_closure_ros.report.search_log import SearchLog
+from loop_closure_ros.tools.report.search_log import SearchLog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

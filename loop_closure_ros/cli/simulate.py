@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.bag_writer import write_bag
-from loop_closure_ros.recordings.trajectories import write_trajectory
+from loop_closure_ros.recordings.bags.writer import write_bag
+from loop_closure_ros.recordings.files.trajectories import write_trajectory
 from loop_closure_ros.simulation.odometry import Drift
 from loop_closure_ros.simulation.recording import RECTIFIED, UNRECTIFIED, Scenario, simulate
 from loop_closure_ros.simulation.routes import laps

@@ -7,9 +7,6 @@ from pathlib import Path
 from tqdm import tqdm
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.experiments import trees
-from loop_closure_ros.experiments.groups import choose_images
-from loop_closure_ros.experiments.results import write_table
 from loop_closure_ros.features.sift import make_detector
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.parameters.config import Config
@@ -17,6 +14,9 @@ from loop_closure_ros.parameters.place import FeatureParameters
 from loop_closure_ros.places.indexes.inverted_file import MAX_FEATURES
 from loop_closure_ros.places.vocabulary.points import as_points
 from loop_closure_ros.threads import limit_threads
+from loop_closure_ros.tools.experiments import trees
+from loop_closure_ros.tools.experiments.groups import choose_images
+from loop_closure_ros.tools.experiments.results import write_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from loop_closure_ros.geometry.poses import to_row
-from loop_closure_ros.recordings.trajectories import seconds_text
+from loop_closure_ros.recordings.files.trajectories import seconds_text
 from loop_closure_ros.records.keyframes import KeyframePose
 from loop_closure_ros.records.loops import LoopConstraint
 

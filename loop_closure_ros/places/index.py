@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.places.backend import Backend, Sample
 from loop_closure_ros.places.registry import filtered, make_backend
 from loop_closure_ros.records.keyframes import KeyframeId
-from loop_closure_ros.store.map_file import MapFile
 
 MAX_TRAINING_KEYFRAMES = 2000
 

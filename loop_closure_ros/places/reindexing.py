@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from loop_closure_ros.features.extraction import Extractor
+from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.index import PlaceIndex
 from loop_closure_ros.places.registry import make_backend
-from loop_closure_ros.store.map_file import MapFile
 
 
 def reindex(map_file: MapFile, config: Config, extract: bool = False) -> None:

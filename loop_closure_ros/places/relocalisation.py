@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from loop_closure_ros.geometry.poses import Array, Pose, make_pose
+from loop_closure_ros.maps.placement import Route
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.places.placement import Route
 from loop_closure_ros.records.keyframes import KeyframeId, View
 from loop_closure_ros.records.localisation import Localisation
 from loop_closure_ros.records.loops import UNMEASURED, Candidate, Kind, LoopCandidates, LoopConstraint

@@ -9,20 +9,20 @@ import numpy as np
 from loop_closure_ros.errors import MapError
 from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.poses import Array, Pose
+from loop_closure_ros.maps.culling import Redundancy
+from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.maps.placement import frames_of_sessions, map_poses, remember_graph_parameters
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.backend import Backend
 from loop_closure_ros.places.hints import Hints, distances_outside
 from loop_closure_ros.places.index import PlaceIndex
-from loop_closure_ros.places.placement import frames_of_sessions, map_poses, remember_graph_parameters
 from loop_closure_ros.places.proposals import Proposer
-from loop_closure_ros.places.redundancy import Redundancy
 from loop_closure_ros.places.registry import make_backend
 from loop_closure_ros.places.relocalisation import CANDIDATES, localise, places_to_try
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.localisation import Localisation, Region
 from loop_closure_ros.records.loops import LoopCandidates, Retraction, Verdict
 from loop_closure_ros.stopwatch import Stopwatch
-from loop_closure_ros.store.map_file import MapFile
 
 GROUPS_OF_OTHER_STAGES = ("keyframes", "odometry", "features", "search", "verification", "graph")
 

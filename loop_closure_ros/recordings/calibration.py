@@ -11,9 +11,9 @@ import yaml
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.parameters.declare import home_expanded
-from loop_closure_ros.recordings.calibration_formats import Document, chain_from, interpret, kitti_camera
+from loop_closure_ros.recordings.files.calibration_formats import Document, chain_from, interpret, kitti_camera
+from loop_closure_ros.recordings.files.tables import NUMBER, read_text
 from loop_closure_ros.recordings.rig import Calibration, Size
-from loop_closure_ros.recordings.tables import NUMBER, read_text
 
 MAX_CALIBRATION_BYTES = 1 << 20
 INI_KEYS = {"camera matrix": "K", "distortion": "D", "rectification": "R", "projection": "P"}

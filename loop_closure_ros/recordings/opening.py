@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.folders import open_folder
-from loop_closure_ros.recordings.layouts import visible_files
+from loop_closure_ros.recordings.files.folders import open_folder
+from loop_closure_ros.recordings.files.layouts import visible_files
+from loop_closure_ros.recordings.files.side_files import with_side_files
+from loop_closure_ros.recordings.files.video import open_video
 from loop_closure_ros.recordings.options import RecordingOptions, flag
 from loop_closure_ros.recordings.pixels import VIDEO_SUFFIXES
 from loop_closure_ros.recordings.recording import Recording
-from loop_closure_ros.recordings.side_files import with_side_files
-from loop_closure_ros.recordings.video import open_video
 
 BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active")
 # What differs between the parts of a bag.
@@ -23,7 +23,7 @@ def open_recording(path: Path | str, options: RecordingOptions | None = None, se
     try:
         options = with_side_files(options, path)
         if files := bag_files(path):
-            from loop_closure_ros.recordings.bags import open_bag  # rosbags is slow to import.
+            from loop_closure_ros.recordings.bags.reading import open_bag  # rosbags is slow to import.
 
             return open_bag(path, files, options, sensor)
         if topics := [name for name, value in vars(options).items() if value and name.endswith("_topic")]:

@@ -14,9 +14,9 @@ from support.backends import configured, indexed, similarities, texture, walls
 
 from loop_closure_ros.cli.main import main
 from loop_closure_ros.errors import LoopClosureError
-from loop_closure_ros.experiments.groups import choose_images
 from loop_closure_ros.places.model_file import VERSION_KEY, write_model
 from loop_closure_ros.places.registry import make_backend
+from loop_closure_ros.tools.experiments.groups import choose_images
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_backend"
 

@@ -6,17 +6,17 @@ import pytest
 from support.maps import feed, speckled
 from support.streams import view
 
-from loop_closure_ros.benchmark.inputs import READERS, scenario, write_input
-from loop_closure_ros.benchmark.padding import pad
 from loop_closure_ros.cli.main import main
 from loop_closure_ros.intake.stage import keyframes_of
+from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.places.stage import PlaceStage
+from loop_closure_ros.recordings.files.side_files import with_side_files
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
-from loop_closure_ros.recordings.side_files import with_side_files
-from loop_closure_ros.store.map_file import MapFile
+from loop_closure_ros.tools.benchmark.inputs import READERS, scenario, write_input
+from loop_closure_ros.tools.benchmark.padding import pad
 
 
 def test_each_case_gets_a_row_of_figures(tmp_path, capsys):

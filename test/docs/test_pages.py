@@ -17,7 +17,7 @@ from loop_closure_ros.cli.main import main, make_parser
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import declaration_of, values
 from loop_closure_ros.parameters.loading import find_file, load_config
-from loop_closure_ros.recordings.bag_writer import write_bag
+from loop_closure_ros.recordings.bags.writer import write_bag
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = {

@@ -8,8 +8,8 @@ import pytest
 from support.scenes import LAP, REVISITS, small
 
 from loop_closure_ros.cli.main import main
-from loop_closure_ros.recordings.bag_writer import write_bag
-from loop_closure_ros.recordings.trajectories import write_trajectory
+from loop_closure_ros.recordings.bags.writer import write_bag
+from loop_closure_ros.recordings.files.trajectories import write_trajectory
 
 
 @pytest.fixture(scope="module")

@@ -5,14 +5,14 @@ import scipy.io
 import scipy.sparse
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.evaluation.detection import LoopTruth, detection_figures, precision_recall_curve
-from loop_closure_ros.evaluation.loop_matrix import read_loop_matrix
-from loop_closure_ros.evaluation.loops_file import LoopRow
-from loop_closure_ros.evaluation.trajectory_error import poses_at, position_rmse
-from loop_closure_ros.evaluation.true_poses import default_radius, truth_from_poses
 from loop_closure_ros.geometry.poses import between, exp
 from loop_closure_ros.records.loops import Kind
 from loop_closure_ros.simulation.routes import laps, line, standing
+from loop_closure_ros.tools.evaluation.detection import LoopTruth, detection_figures, precision_recall_curve
+from loop_closure_ros.tools.evaluation.loop_matrix import read_loop_matrix
+from loop_closure_ros.tools.evaluation.loops_file import LoopRow
+from loop_closure_ros.tools.evaluation.trajectory_error import poses_at, position_rmse
+from loop_closure_ros.tools.evaluation.true_poses import default_radius, truth_from_poses
 
 MATRIX = np.eye(50, k=-45, dtype=np.uint8) + np.eye(50, k=-1, dtype=np.uint8)
 

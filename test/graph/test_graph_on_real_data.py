@@ -6,18 +6,18 @@ import pytest
 from support.drives import feed, make_stage, wrong_loops
 from support.maps import configured
 
-from loop_closure_ros.evaluation.trajectory_error import position_rmse
 from loop_closure_ros.graph.edges import Links
 from loop_closure_ros.graph.network import FULL_EFFORT
 from loop_closure_ros.graph.noise import BIAS_SIZE, Steps
 from loop_closure_ros.graph.solver import Problem, Solution
 from loop_closure_ros.graph.stacks import FREE_AXES
 from loop_closure_ros.pipeline import Pipeline
+from loop_closure_ros.recordings.files.trajectories import read_trajectory
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
-from loop_closure_ros.recordings.trajectories import read_trajectory
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 from loop_closure_ros.records.loops import Kind, LoopConstraint
+from loop_closure_ros.tools.evaluation.trajectory_error import position_rmse
 
 TRANSLATION_FIRST = np.ix_([3, 4, 5, 0, 1, 2], [3, 4, 5, 0, 1, 2])
 

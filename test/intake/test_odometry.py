@@ -7,7 +7,7 @@ from support.streams import KEEP_ALL, along, drive, feed, frame, odometry, selec
 from loop_closure_ros.geometry.poses import exp, inverse
 from loop_closure_ros.intake.stage import CameraStage
 from loop_closure_ros.parameters.loading import load_config
-from loop_closure_ros.recordings.trajectories import read_trajectory
+from loop_closure_ros.recordings.files.trajectories import read_trajectory
 from loop_closure_ros.records.inputs import Frame, Odometry, Transform
 from loop_closure_ros.simulation.routes import mount
 

@@ -8,10 +8,10 @@ from support.maps import digest
 from loop_closure_ros.errors import MapError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import exp
+from loop_closure_ros.maps import encoding
+from loop_closure_ros.maps.map_file import CACHED_VIEWS, MapFile
 from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import Kind, LoopConstraint, Retraction
-from loop_closure_ros.store import encoding
-from loop_closure_ros.store.map_file import CACHED_VIEWS, MapFile
 
 CAMERA = Camera(64, 48, 50.0, 51.0, 31.5, 23.5, "plumb_bob", (0.1, -0.02, 0.0, 0.001, 0.0))
 RAMP = np.add.outer(np.arange(48), np.arange(64)).astype(np.uint8)

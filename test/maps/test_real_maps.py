@@ -15,9 +15,9 @@ from loop_closure_ros.cli.main import main
 from loop_closure_ros.geometry.poses import between, distance, from_row
 from loop_closure_ros.intake.stage import keyframes_of
 from loop_closure_ros.places.stage import PlaceStage
+from loop_closure_ros.recordings.files.trajectories import read_trajectory, write_trajectory
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
-from loop_closure_ros.recordings.trajectories import read_trajectory, write_trajectory
 from loop_closure_ros.records.keyframes import KeyframeId
 
 FRAMES, CUT, REVISIT = 191, 95, 255

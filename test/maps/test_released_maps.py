@@ -14,10 +14,10 @@ from support.maps import configured
 
 from loop_closure_ros.cli.main import main
 from loop_closure_ros.geometry.poses import between, distance
+from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.places.stage import PlaceStage
 from loop_closure_ros.records.keyframes import KeyframeId
 from loop_closure_ros.records.loops import Kind
-from loop_closure_ros.store.map_file import MapFile
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from loop_closure_ros.nodes.private import private_network
+from loop_closure_ros.nodes.launching.private import private_network
 
 if not os.environ.get("CI") and not (find_spec("rclpy") and find_spec("loop_closure_ros.msg")):
     pytest.skip("needs ROS 2 and the generated messages; run `make test`", allow_module_level=True)

@@ -13,11 +13,11 @@ from support.ros import EVERY_FRAME, Bench, drive, transform_of
 from tf2_msgs.msg import TFMessage
 
 from loop_closure_ros.geometry.poses import between, distance
-from loop_closure_ros.nodes import channels
+from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.conversion.basics import pose_from_msg
 from loop_closure_ros.nodes.conversion.keyframes import id_from_msg
-from loop_closure_ros.recordings.bag_writer import write_bag
-from loop_closure_ros.store.map_file import MapFile
+from loop_closure_ros.recordings.bags.writer import write_bag
 
 ROBOTS = ("r1", "r2")
 CUT_SECONDS = 10

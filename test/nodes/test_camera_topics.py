@@ -19,13 +19,13 @@ from support.ros import COMMAND, HAS_FILTERS, drive, needs_filters
 from tf2_msgs.msg import TFMessage
 
 from loop_closure_ros import msg
-from loop_closure_ros.nodes import channels
-from loop_closure_ros.nodes.broadcast import LEAD
+from loop_closure_ros.nodes.camera.broadcast import LEAD
+from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.conversion.basics import header, packed, stamp_from_msg, stamp_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import keyframe_from_msg
-from loop_closure_ros.nodes.player import messages_of
+from loop_closure_ros.nodes.launching.player import messages_of
 from loop_closure_ros.parameters.loading import read_parameters
-from loop_closure_ros.recordings.messages import stamp_of
+from loop_closure_ros.recordings.messages.reading import stamp_of
 from loop_closure_ros.simulation.recording import UNRECTIFIED
 
 KEEP_ALL = "keyframes.keep_all:=true"

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from support.ros import LAP, drive
 
-from loop_closure_ros.nodes import channels
-from loop_closure_ros.recordings.bag_writer import write_bag
-from loop_closure_ros.recordings.messages import stamp_of
+from loop_closure_ros.nodes.common import channels
+from loop_closure_ros.recordings.bags.writer import write_bag
+from loop_closure_ros.recordings.messages.reading import stamp_of
 
 pytest.importorskip("launch_ros", reason="launch_ros comes only with a ROS distribution")
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from support.ros import EVERY_FRAME, drive
 
-from loop_closure_ros.nodes import channels
+from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.conversion.loops import verdict_from_msg
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline

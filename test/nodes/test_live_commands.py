@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support.ros import COMMAND, PATIENCE
 
-from loop_closure_ros.nodes.processes import STAGES
+from loop_closure_ros.nodes.launching.processes import STAGES
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 

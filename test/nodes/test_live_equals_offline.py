@@ -5,13 +5,13 @@ import pytest
 from support.ros import needs_filters, transform_of
 
 from loop_closure_ros.geometry.poses import between, distance
-from loop_closure_ros.nodes import channels
+from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.conversion.loops import constraint_from_msg
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
-from loop_closure_ros.recordings.messages import stamp_of
+from loop_closure_ros.recordings.files.trajectories import read_trajectory
+from loop_closure_ros.recordings.messages.reading import stamp_of
 from loop_closure_ros.recordings.opening import open_recording
-from loop_closure_ros.recordings.trajectories import read_trajectory
 
 
 @pytest.mark.parametrize(

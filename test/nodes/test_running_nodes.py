@@ -18,11 +18,11 @@ from support.ros import EVERY_FRAME, LAP, drive, frames, transform_of
 
 from loop_closure_ros import msg
 from loop_closure_ros.geometry.poses import between, distance
-from loop_closure_ros.nodes import channels
+from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.conversion.basics import estimate_to_msg, pose_from_msg
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
-from loop_closure_ros.store.map_file import MapFile
 
 ROOT = Path(__file__).parents[2]
 DISPLAYED_TYPES = {

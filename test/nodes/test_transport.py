@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from loop_closure_ros.nodes import transport
+from loop_closure_ros.nodes.common import transport
 
 
 @pytest.fixture

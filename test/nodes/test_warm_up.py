@@ -18,7 +18,7 @@ from numba.core.dispatcher import Dispatcher
 from rclpy.serialization import deserialize_message
 from loop_closure_ros.msg import LoopCandidates
 from loop_closure_ros.nodes.conversion.loops import candidates_from_msg
-from loop_closure_ros.nodes.warm_up import warm_up
+from loop_closure_ros.nodes.verification.warm_up import warm_up
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.verification.stage import VerificationStage
 

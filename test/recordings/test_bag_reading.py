@@ -11,7 +11,7 @@ from support.bags import CONTAINERS, CRASHES, messages_of, raw, whole
 from support.streams import CAMERA, KEEP_ALL, along, drive, frame, odometry, select, stamp, view
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.bag_writer import make_message, write_bag
+from loop_closure_ros.recordings.bags.writer import make_message, write_bag
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.records.inputs import Frame, Odometry, Transform

@@ -6,9 +6,9 @@ import pytest
 from support.streams import CAMERA, KEEP_ALL, along, select, stamp, view
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.recordings.files.trajectories import seconds_text, write_trajectory
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
-from loop_closure_ros.recordings.trajectories import seconds_text, write_trajectory
 
 TIMES = [index / 10 for index in range(12)]
 STAMPS = [stamp(seconds) for seconds in TIMES]

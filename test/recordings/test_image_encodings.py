@@ -9,8 +9,8 @@ from rosbags.image import image_to_cvimage
 from support.bags import COMPRESSED, DEPTH_ENCODINGS, IMAGE_ENCODINGS, compressed, grey, raw
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.bag_writer import make_message
-from loop_closure_ros.recordings.image_messages import depth_from_message, grey_from_message
+from loop_closure_ros.recordings.bags.writer import make_message
+from loop_closure_ros.recordings.messages.images import depth_from_message, grey_from_message
 
 RANDOM = np.random.default_rng(0)
 COLOUR = cv2.resize(RANDOM.integers(0, 256, (6, 8, 3), dtype=np.uint8), (642, 480))  # Channels differ everywhere.

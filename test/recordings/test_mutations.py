@@ -17,14 +17,14 @@ from support.scenes import LAP, SENSORS, small
 from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
-from loop_closure_ros.recordings.bag_events import BagEvents
-from loop_closure_ros.recordings.bag_storage import message_types
-from loop_closure_ros.recordings.bag_writer import make_message
-from loop_closure_ros.recordings.camera_messages import CameraMessages
-from loop_closure_ros.recordings.image_messages import ENCODINGS
+from loop_closure_ros.recordings.bags.events import BagEvents
+from loop_closure_ros.recordings.bags.storage import message_types
+from loop_closure_ros.recordings.bags.writer import make_message
+from loop_closure_ros.recordings.messages.cameras import CameraMessages
+from loop_closure_ros.recordings.messages.images import ENCODINGS
+from loop_closure_ros.recordings.messages.survey import Topic
+from loop_closure_ros.recordings.messages.topics import Topics
 from loop_closure_ros.recordings.rig import LENS_MODELS
-from loop_closure_ros.recordings.survey import Topic
-from loop_closure_ros.recordings.topics import Topics
 from loop_closure_ros.records.loops import Kind
 
 RUNS, MUTATIONS = 10, 1000

@@ -5,8 +5,8 @@ import pytest
 from rosbags.image import image_to_cvimage
 
 from loop_closure_ros.cli.main import main
-from loop_closure_ros.recordings.bags import Bag
-from loop_closure_ros.recordings.image_messages import depth_from_message
+from loop_closure_ros.recordings.bags.reading import Bag
+from loop_closure_ros.recordings.messages.images import depth_from_message
 
 
 def run(data, tmp_path, bag, *options):

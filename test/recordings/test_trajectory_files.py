@@ -3,7 +3,7 @@ import pytest
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import exp, from_row
-from loop_closure_ros.recordings.trajectories import read_trajectory, write_trajectory
+from loop_closure_ros.recordings.files.trajectories import read_trajectory, write_trajectory
 
 STAMPS = [1_403_715_273_262_142_976, 1_403_715_273_312_143_104]
 POSES = [from_row([1.5, -2, 0.25, 0, 0, 0.6, 0.8]), from_row([1.75, -2, 0.25, 0, 0.28, 0, 0.96])]

@@ -12,18 +12,18 @@ from playwright.sync_api import sync_playwright
 from support.scenes import small
 
 from loop_closure_ros.cli.main import main
-from loop_closure_ros.evaluation.loops_file import read_loops
 from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.poses import between
+from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.stage import Prepared
-from loop_closure_ros.recordings.bag_writer import write_bag
+from loop_closure_ros.recordings.bags.writer import write_bag
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, LoopConstraint, Rejection, Verdict
-from loop_closure_ros.report.page import write_report
-from loop_closure_ros.report.search_log import MATRIX_SIDE, SearchLog
 from loop_closure_ros.simulation.routes import laps
-from loop_closure_ros.store.map_file import MapFile
+from loop_closure_ros.tools.evaluation.loops_file import read_loops
+from loop_closure_ros.tools.report.page import write_report
+from loop_closure_ros.tools.report.search_log import MATRIX_SIDE, SearchLog
 
 MARKUP = "<img src=x onerror=document.body.remove()><!--<script>$data &amp; \"'é`${1}"
 CLOSING = "</script><script>document.body.remove()</script>"

@@ -3,9 +3,9 @@ import pytest
 
 from loop_closure_ros.cli.main import main
 from loop_closure_ros.geometry.poses import angle, between, distance
+from loop_closure_ros.recordings.files.trajectories import read_trajectory
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
-from loop_closure_ros.recordings.trajectories import read_trajectory
 from loop_closure_ros.records.inputs import Frame, Odometry
 from loop_closure_ros.simulation.odometry import Drift
 from loop_closure_ros.simulation.recording import CAMERA, RECTIFIED, UNRECTIFIED, Scenario, simulate

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from rosbags.rosbag1 import Writer as Ros1Writer
 
-from loop_closure_ros.recordings.bag_storage import message_types
-from loop_closure_ros.recordings.bag_writer import make_message, write_messages
-from loop_closure_ros.recordings.message_writing import to_messages
+from loop_closure_ros.recordings.bags.storage import message_types
+from loop_closure_ros.recordings.bags.writer import make_message, write_messages
+from loop_closure_ros.recordings.messages.writing import to_messages
 
 COMPRESSED = "sensor_msgs/msg/CompressedImage"
 BAYER_PATTERNS = ("rggb", "bggr", "gbrg", "grbg")

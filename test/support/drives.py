@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from loop_closure_ros.evaluation.trajectory_error import position_rmse
 from loop_closure_ros.geometry.poses import between, exp, inverse, make_pose
 from loop_closure_ros.graph.stage import PoseGraphStage
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import changed
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 from loop_closure_ros.records.loops import UNMEASURED, Kind, LoopConstraint
+from loop_closure_ros.tools.evaluation.trajectory_error import position_rmse
 
 LOOP_SIGMAS = np.repeat([0.02, 0.004], 3)
 

@@ -13,11 +13,11 @@ import cv2
 import numpy as np
 
 from loop_closure_ros.errors import MapError
+from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import changed
 from loop_closure_ros.places.stage import PlaceStage, Prepared
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose
-from loop_closure_ros.store.map_file import MapFile
 
 
 def configured(path="", **changes):

@@ -12,11 +12,11 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from loop_closure_ros.geometry.poses import from_row
-from loop_closure_ros.nodes import channels
-from loop_closure_ros.nodes.context import make_executor, ros_context
-from loop_closure_ros.nodes.player import Pace, Player, messages_of
-from loop_closure_ros.nodes.private import LiveProcess
-from loop_closure_ros.nodes.processes import STAGES
+from loop_closure_ros.nodes.common import channels
+from loop_closure_ros.nodes.common.context import make_executor, ros_context
+from loop_closure_ros.nodes.launching.player import Pace, Player, messages_of
+from loop_closure_ros.nodes.launching.private import LiveProcess
+from loop_closure_ros.nodes.launching.processes import STAGES
 from loop_closure_ros.parameters.live import TopicParameters
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.simulation.recording import Scenario, simulate

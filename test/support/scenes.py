@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from scipy.stats import chi2
 
-from loop_closure_ros.evaluation.trajectory_error import trajectory_error
 from loop_closure_ros.geometry.poses import angle, between, distance, log
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import changed
@@ -24,6 +23,7 @@ from loop_closure_ros.simulation.recording import (
     simulate,
 )
 from loop_closure_ros.simulation.routes import laps
+from loop_closure_ros.tools.evaluation.trajectory_error import trajectory_error
 
 SMALL = CAMERA.resized(320, 240)
 LAP, REVISITS = 56, 16

@@ -8,15 +8,15 @@ from loop_closure_ros.geometry.poses import distance
 from loop_closure_ros.intake.frame_tree import FrameTree
 from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.intake.working_size import fitted_camera, fitted_depth, to_working_size
-from loop_closure_ros.recordings.bags import surveyed_camera
-from loop_closure_ros.recordings.discovery import Discovery
+from loop_closure_ros.recordings.bags.reading import surveyed_camera
 from loop_closure_ros.recordings.doctor.findings import Diagnosis
-from loop_closure_ros.recordings.image_messages import is_compressed
-from loop_closure_ros.recordings.messages import frame_of
+from loop_closure_ros.recordings.messages.discovery import Discovery
+from loop_closure_ros.recordings.messages.images import is_compressed
+from loop_closure_ros.recordings.messages.reading import frame_of
+from loop_closure_ros.recordings.messages.survey import Topic
+from loop_closure_ros.recordings.messages.topics import Topics
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.rig import MIN_BASELINE_METRES
-from loop_closure_ros.recordings.survey import Topic
-from loop_closure_ros.recordings.topics import Topics
 from loop_closure_ros.records.inputs import Frame, Pixels
 
 

@@ -1,0 +1,1 @@
+"""The map: its file, migration, culling and exports."""

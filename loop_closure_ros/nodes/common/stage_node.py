@@ -1,0 +1,67 @@
+"""What the four nodes have in common."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.timer import Timer
+
+from loop_closure_ros.nodes.common.diagnostics import Diagnostics
+from loop_closure_ros.nodes.common.tuning import Tuning, initial_config
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.threads import limit_threads
+
+REPORT_SECONDS = 1.0
+PACKAGE_LOGGER = "loop_closure_ros"
+
+
+class StageNode(Node):
+    """A node around one stage, with its parameters and diagnostics. A subclass sets `stage` in its constructor."""
+
+    RATED: ClassVar[tuple[str, ...]] = ("keyframes",)  # The counts that /diagnostics also gives as rates.
+    stage: Any
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, automatically_declare_parameters_from_overrides=True)
+        self.counts: Counter[str] = Counter()
+        self.diagnostics = Diagnostics(self)
+        logging.getLogger(PACKAGE_LOGGER).setLevel(logging.INFO)
+        logging.basicConfig(handlers=[self.diagnostics], format="%(message)s", force=True)  # For plug-ins too.
+        self._tuning = Tuning(self, name, initial_config(self), self.configure)
+        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
+        limit_threads(self.config.threads)
+        self.every(REPORT_SECONDS, self._report)
+
+    @property
+    def config(self) -> Config:
+        return self._tuning.config
+
+    @property
+    def robot(self) -> str:
+        return (self.config.robot or self.get_namespace()).strip("/")
+
+    def configure(self, config: Config) -> None:
+        self.stage.configure(config)
+
+    def state(self) -> dict[str, object]:
+        """What /diagnostics shows besides the counts."""
+        return {}
+
+    def troubles(self) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        logging.getLogger().removeHandler(self.diagnostics)
+        self.destroy_node()
+
+    def every(self, seconds: float, callback: Callable[[], None]) -> Timer:
+        """A timer that also runs while simulated time stands still."""
+        return self.create_timer(seconds, callback, clock=self._steady)
+
+    def _report(self) -> None:
+        self.diagnostics.publish(
+            Counter({**self.stage.counts, **self.counts}), self.RATED, self.state(), self.troubles()
+        )

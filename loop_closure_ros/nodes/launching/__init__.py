@@ -1,0 +1,1 @@
+"""Starting the nodes, feeding them a recording, and listening to a robot."""

@@ -1,0 +1,165 @@
+"""Publishes a recording."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from rclpy.executors import Executor
+from rclpy.node import Node
+from rclpy.publisher import Publisher
+from rosgraph_msgs.msg import Clock
+
+from loop_closure_ros import msg
+from loop_closure_ros.nodes.camera.feeds import message_class, resolved_topics
+from loop_closure_ros.nodes.common.channels import PROGRESS, TF, TF_STATIC, Channel
+from loop_closure_ros.nodes.common.context import make_executor, ros_context
+from loop_closure_ros.nodes.conversion.basics import packed, stamp_from_msg, stamp_to_msg
+from loop_closure_ros.parameters.live import TopicParameters
+from loop_closure_ros.recordings.messages.writing import TOPICS, TYPES, Outgoing, to_messages
+from loop_closure_ros.records.inputs import NANOSECONDS, Event
+
+FIRST_FRAMES = 5  # They show whether the recording has depth or a right image.
+DISCOVERY_SECONDS = 1.0
+SETTLING_SECONDS = 0.3  # A subscriber learns of the match a moment after the publisher.
+LOST_SECONDS = 5.0  # A message that a camera node with room has not taken by now never arrived.
+COMPLAIN_SECONDS = 15.0
+MAX_PAUSE = 5 * NANOSECONDS  # A longer gap in the stamps is cut short.
+QUEUE = 100
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Pace:
+    rate: float = 0.0  # Times the recording's own; 0 means no pauses.
+    wait: bool = True  # Whether a camera node sets the pace where it is slower, so that no frame is dropped.
+    clock: bool = False  # Whether to publish /clock.
+
+
+def play_recording(
+    events: Iterable[Event],
+    topics: TopicParameters,
+    ros_arguments: Sequence[str],
+    pace: Pace,
+    on_image: Callable[[int], object],
+) -> None:
+    with ros_context(ros_arguments):
+        node = Node("loop_closure_player")
+        Player(node, make_executor(node), topics, pace).play(messages_of(events), on_image)
+        node.destroy_node()
+
+
+def messages_of(events: Iterable[Event]) -> Iterator[Outgoing]:
+    return to_messages(events, _make_message)
+
+
+def _make_message(name: str, /, **fields: Any) -> Any:
+    for field, typecode in (("data", "B"), ("d", "d")):
+        if isinstance(fields.get(field), np.ndarray):
+            fields[field] = packed(fields[field], typecode)
+    return message_class(name)(**fields)
+
+
+class Player:
+    """Publishes on the topics that a camera node with the same parameters listens to."""
+
+    def __init__(self, node: Node, executor: Executor, topics: TopicParameters, pace: Pace) -> None:
+        self._node, self._executor, self._rate = node, executor, pace.rate
+        self._names = dict(zip(astuple(TOPICS), astuple(resolved_topics(node, topics)), strict=True))
+        self._publishers: dict[str, Publisher] = {}
+        self._clock = Channel("/clock", Clock).publisher(node) if pace.clock else None
+        self._progress: msg.Progress | None = None
+        self._acknowledgements = PROGRESS.subscribe(node, self._on_progress) if pace.wait else None
+        self._sent: dict[str, int] = {}
+        self._latest: tuple[int, float] | None = None  # The latest stamp, and when it was due.
+
+    def play(self, messages: Iterable[Outgoing], on_image: Callable[[int], object] = lambda stamp: None) -> None:
+        messages, first = iter(messages), []
+        for outgoing in messages:
+            first.append(outgoing)
+            if sum(each.topic == TOPICS.image for each in first) == FIRST_FRAMES:
+                break
+        if TOPICS.image not in self._publishers or not self._is_heard():
+            self._connect({each.topic for each in first})
+        for outgoing in chain(first, messages):
+            self.publish(outgoing, on_image)
+        self._await_camera(lambda progress: not progress.unacknowledged)
+        self.spin(SETTLING_SECONDS)
+
+    def publish(self, outgoing: Outgoing, on_image: Callable[[int], object] = lambda stamp: None) -> None:
+        """At the message's time, whether anyone listens or not. `on_image` is told just before an image goes."""
+        topic, _, stamp, message = outgoing
+        if topic != TF_STATIC.name:
+            self._keep_pace(stamp)
+        if topic == TOPICS.image:
+            self._await_camera(lambda progress: progress.has_room)
+            on_image(stamp)
+        self._publisher(topic).publish(message)
+        self._sent[topic] = stamp
+        if topic == TOPICS.image:
+            self._await_camera(self._has_taken_all)
+
+    def spin(self, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
+        deadline = time.monotonic() + seconds
+        while not until():
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            self._executor.spin_once(timeout_sec=min(left, 0.1))  # Python takes Ctrl-C only between waits.
+        return True
+
+    def _publisher(self, topic: str) -> Publisher:
+        if topic not in self._publishers:
+            standard = {channel.name: channel for channel in (TF, TF_STATIC)}
+            channel = standard.get(topic) or Channel(self._names[topic], message_class(TYPES[topic]), QUEUE)
+            self._publishers[topic] = channel.publisher(self._node)
+        return self._publishers[topic]
+
+    def _connect(self, topics: set[str]) -> None:
+        """The image topic comes last: a camera node takes what it finds by then as all there is."""
+        for topic in {TF.name, TF_STATIC.name, TOPICS.odometry, TOPICS.camera_info, *topics} - {TOPICS.image}:
+            self._publisher(topic)
+        images = self._publisher(TOPICS.image)
+        self.spin(DISCOVERY_SECONDS)
+        while not self.spin(COMPLAIN_SECONDS, self._is_heard):
+            log.warning("nothing subscribes to %s yet; is `loop-closure live` running?", images.topic_name)
+        self.spin(SETTLING_SECONDS)
+
+    def _is_heard(self) -> bool:
+        listeners = self._publishers[TOPICS.image].get_subscription_count()
+        return bool(listeners and (self._progress or not self._camera_is_there()))
+
+    def _keep_pace(self, stamp: int) -> None:
+        latest, due = self._latest or (stamp, time.monotonic())
+        if latest - MAX_PAUSE < stamp <= latest and self._latest:
+            return
+        if self._rate:
+            due += min(max(stamp - latest, 0), MAX_PAUSE) / NANOSECONDS / self._rate
+            self._executor.spin_once(timeout_sec=0)  # Even when late.
+            self.spin(due - time.monotonic())
+        self._latest = stamp, max(due, time.monotonic() - SETTLING_SECONDS)  # Time that was lost is not made up.
+        if self._clock:
+            self._clock.publish(Clock(clock=stamp_to_msg(stamp)))
+
+    def _on_progress(self, progress: msg.Progress) -> None:
+        self._progress = progress
+
+    def _camera_is_there(self) -> bool:
+        return bool(self._acknowledgements and self._node.count_publishers(self._acknowledgements.topic_name))
+
+    def _has_taken_all(self, progress: msg.Progress) -> bool:
+        odometry = self._publishers[TOPICS.odometry].get_subscription_count() and TOPICS.odometry in self._sent
+        if odometry and stamp_from_msg(progress.odometry) != self._sent[TOPICS.odometry]:
+            return False
+        return stamp_from_msg(progress.image) == self._sent[TOPICS.image]
+
+    def _await_camera(self, condition: Callable[[msg.Progress], bool]) -> None:
+        def is_done() -> bool:
+            return self._progress is None or condition(self._progress)
+
+        while not self.spin(LOST_SECONDS, is_done):
+            if (self._progress and not self._progress.unacknowledged) or not self._camera_is_there():
+                self._progress = None

@@ -1,0 +1,28 @@
+"""A picture of a loop: the old image beside the new, with a line for each inlier."""
+
+import cv2
+import numpy as np
+from sensor_msgs.msg import Image
+
+from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.nodes.conversion.basics import header, packed
+from loop_closure_ros.places.stage import Prepared
+from loop_closure_ros.records.loops import LoopConstraint
+from loop_closure_ros.verification.two_view import matched_pixels
+
+GREEN = (80, 255, 80)
+
+
+def match_image(map_file: MapFile, loop: LoopConstraint, query: Prepared) -> Image:
+    old, new = map_file.image(loop.match.id), query.keyframe.image
+    grey = np.zeros((max(len(old), len(new)), old.shape[1] + new.shape[1]), np.uint8)
+    grey[: len(old), : old.shape[1]], grey[: len(new), old.shape[1] :] = old, new
+    picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
+    starts, ends = matched_pixels(map_file.view(loop.match.id), query.view)
+    lines = np.stack([starts, np.add(ends, (old.shape[1], 0))], axis=1).round().astype(np.int32)
+    cv2.polylines(picture, list(lines), False, GREEN, 1, cv2.LINE_AA)
+    caption = f"{loop.match.frame} - {loop.query.frame}: {loop.kind.value}, {loop.inliers} inliers"
+    cv2.putText(picture, caption, (8, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255, 255, 255), 2)
+    height, width = grey.shape
+    layout = {"height": height, "width": width, "step": 3 * width, "encoding": "bgr8"}
+    return Image(header=header(loop.query.stamp, loop.query.body_frame), data=packed(picture, "B"), **layout)

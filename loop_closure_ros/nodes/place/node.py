@@ -1,0 +1,193 @@
+"""The place node: keyframes in, candidates and acknowledgements out. It is the only writer of the map."""
+
+import logging
+import time
+from collections import OrderedDict, deque
+from dataclasses import dataclass, replace
+
+import numpy as np
+from std_msgs.msg import String
+
+from loop_closure_ros import msg
+from loop_closure_ros.errors import MapError
+from loop_closure_ros.nodes.common import channels
+from loop_closure_ros.nodes.common.stage_node import StageNode
+from loop_closure_ros.nodes.conversion.basics import estimate_to_msg, pose_from_msg
+from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_from_msg, keyframe_from_msg
+from loop_closure_ros.nodes.conversion.loops import candidates_to_msg, constraint_to_msg, verdict_from_msg
+from loop_closure_ros.nodes.place.match_image import match_image
+from loop_closure_ros.nodes.place.services import MapServices, open_stage
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.parameters.map import MapParameters
+from loop_closure_ros.places.stage import PlaceStage, Prepared
+from loop_closure_ros.records.keyframes import KeyframeId
+from loop_closure_ros.records.localisation import Region
+from loop_closure_ros.records.loops import LoopConstraint, Retraction, Verdict
+
+TICK_SECONDS = 0.05
+PATIENCE_SECONDS = 30.0  # For the verification node, whose first start compiles code.
+IN_FLIGHT = channels.KEYFRAMES_IN_FLIGHT * channels.MAX_ROBOTS
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Job:
+    message: msg.Keyframe
+    prepared: Prepared
+    arrived: float
+    proposed: bool = False
+    stored: bool = False
+    waited: float = 0.0  # Counted in ticks, so that time in which this node was busy is left out.
+    recovered: LoopConstraint | None = None
+    verdict: Verdict | None = None
+
+
+class PlaceNode(StageNode):
+    """Features are extracted on arrival. The search for a keyframe waits for the verdict on the one before."""
+
+    def __init__(self) -> None:
+        super().__init__("place_node")
+        self._jobs: deque[_Job] = deque()
+        self._acknowledged: OrderedDict[KeyframeId, None] = OrderedDict()
+        self._candidates = channels.CANDIDATES.publisher(self)
+        self._keyframe_poses = channels.KEYFRAME_POSES.publisher(self)
+        self._constraints = channels.CONSTRAINTS.publisher(self)
+        self._relocalizations = channels.RELOCALIZATIONS.publisher(self)
+        self._match_image = channels.MATCH_IMAGE.publisher(self)
+        self._map_opened = channels.MAP_OPENED.publisher(self)
+        channels.VERDICTS.subscribe(self, self._on_verdict)
+        channels.RETRACTIONS.subscribe(self, self._on_retraction)
+        channels.CORRECTED_POSES.subscribe(self, lambda poses: self.stage.store_poses(corrected_from_msg(poses)))
+        self._adopt(open_stage(self.config))
+        MapServices(self, self._reset)
+        self._ticking = self.every(TICK_SECONDS, self._tick)
+        channels.KEYFRAMES.subscribe(self, self._on_keyframe, depth=IN_FLIGHT)
+
+    def configure(self, config: Config) -> None:
+        self.stage.configure(replace(config, map=self.stage.config.map))
+
+    def state(self) -> dict[str, object]:
+        return {"map": self.stage.map.path, "keyframes in map": len(self.stage.map), "waiting": len(self._jobs)}
+
+    def close(self) -> None:
+        self.stage.close()
+        super().close()
+
+    def _adopt(self, stage: PlaceStage) -> None:
+        self.stage = stage
+        self._map_opened.publish(String(data=stage.config.map.path))
+
+    def _reset(self) -> None:
+        old = self.stage
+        self._adopt(open_stage(replace(self.config, map=MapParameters())))
+        old.close()
+        if self._jobs and self._jobs[0].proposed:
+            self._acknowledge(self._jobs.popleft().message.pose)
+
+    def _tick(self) -> None:
+        if not self._jobs:
+            self._ticking.cancel()
+        elif self._jobs[0].proposed:
+            self._jobs[0].waited += TICK_SECONDS
+        self._advance()
+
+    def _on_keyframe(self, message: msg.Keyframe) -> None:
+        arrived, keyframe = time.monotonic(), id_from_msg(message.pose.id)
+        if keyframe in self._acknowledged or keyframe in self.stage.map:
+            self._acknowledge(message.pose)
+        elif len(self._jobs) < IN_FLIGHT and all(job.prepared.view.pose.id != keyframe for job in self._jobs):
+            try:
+                prepared = self.stage.prepare(keyframe_from_msg(message))
+            except Exception:
+                self._acknowledge(message.pose)  # Or its camera would send it for ever.
+                raise
+            self._jobs.append(_Job(message, prepared, arrived))
+            if self._ticking.is_canceled():
+                self._ticking.reset()
+            self._advance()
+
+    def _on_verdict(self, message: msg.Verdict) -> None:
+        verdict = verdict_from_msg(message)
+        if self._jobs and self._jobs[0].prepared.view.pose.id == verdict.query:
+            self._jobs[0].verdict = verdict
+            self._advance()
+        elif verdict.query in self._acknowledged and all(each.match.id in self.stage.map for each in verdict.loops):
+            self.stage.record(verdict)
+
+    def _on_retraction(self, message: msg.Retraction) -> None:
+        self.stage.retract(Retraction(message.constraint_id, message.reason))
+
+    def _advance(self) -> None:
+        while self._jobs:
+            job = self._jobs[0]
+            try:
+                if not self._work_on(job):
+                    return
+            except MapError as error:
+                if job.proposed:  # As on a full disk: keep it, and try again.
+                    log.error("%s", error)
+                    return
+                self._acknowledge(self._jobs.popleft().message.pose)
+                raise
+            except Exception:
+                self._acknowledge(self._jobs.popleft().message.pose)
+                raise
+            self._jobs.popleft()
+
+    def _work_on(self, job: _Job) -> bool:
+        """Take the keyframe as far as it can go, and say whether it is finished."""
+        if not job.proposed:
+            if not self._candidates.get_subscription_count():
+                if time.monotonic() - job.arrived > PATIENCE_SECONDS:
+                    log.warning("waiting for a verification node in the namespace %s", self.get_namespace())
+                return False
+            job.recovered = self._take_requests(job.message, job.prepared)
+            self._candidates.publish(candidates_to_msg(self.stage.propose(job.prepared)))
+            job.proposed = True
+        if not job.stored:
+            self.stage.store(job.prepared)
+            self._acknowledge(job.message.pose)
+            job.stored = True
+        if job.verdict is None:
+            if job.waited < self.config.search.verdict_timeout:
+                return False
+            self.counts["verdicts missed"] += 1
+            log.warning("no verdict came within search.verdict_timeout; is the verification node running?")
+            return True
+        self.diagnostics.took(job.arrived)
+        if job.verdict.loops and self._match_image.get_subscription_count():
+            self._show(job.verdict, job.prepared)
+        extra = () if job.recovered is None else (job.recovered,)
+        self.stage.record(replace(job.verdict, matches=job.verdict.matches or extra, loops=job.verdict.loops + extra))
+        return True
+
+    def _show(self, verdict: Verdict, query: Prepared) -> None:
+        for loop in verdict.loops:
+            if loop.query.id == verdict.query and loop.match.id in self.stage.map:
+                self._match_image.publish(match_image(self.stage.map, loop, query))
+                return
+
+    def _acknowledge(self, pose: msg.KeyframePose) -> None:
+        self._keyframe_poses.publish(pose)
+        self._acknowledged[id_from_msg(pose.id)] = None
+        if len(self._acknowledged) > 10 * IN_FLIGHT:
+            self._acknowledged.popitem(last=False)
+
+    def _take_requests(self, message: msg.Keyframe, prepared: Prepared) -> LoopConstraint | None:
+        """Answer `initialpose` and `relocalize`, and return the loop that found the robot."""
+        near = None
+        for guess in message.guess:
+            near = Region(pose_from_msg(guess.pose), np.reshape(guess.covariance, (6, 6)))
+            self.stage.expect(message.pose.id.robot, near)
+        if not message.relocalize:
+            return None
+        answer = msg.Relocalization(query=message.pose.id, message="not found: no stored keyframe matches this view")
+        if found := self.stage.relocalise(prepared, near):
+            loop = found.loop
+            self._constraints.publish(constraint_to_msg(loop))
+            answer.found = True
+            answer.message = f"{loop.kind.value} match with keyframe {loop.match.id}, {loop.inliers} inliers"
+            answer.pose = estimate_to_msg(loop.query.stamp, self.config.frames.map, found.T_map_body, found.covariance)
+        self._relocalizations.publish(answer)
+        return found.loop if found else None

@@ -1,0 +1,153 @@
+"""Recordings that are ROS 1 or ROS 2 bags.
+
+Only the storage files are read, so a bag that lost its metadata.yaml reads like any other.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from rosbags.image import image_to_cvimage
+
+from loop_closure_ros.errors import InputError
+from loop_closure_ros.intake.locator import frame_name
+from loop_closure_ros.intake.troubles import Troubles
+from loop_closure_ros.recordings.bags.events import BagEvents
+from loop_closure_ros.recordings.bags.storage import BagFile, open_bag_file
+from loop_closure_ros.recordings.bags.storages.base import Channel
+from loop_closure_ros.recordings.files.side_files import OdometryFile
+from loop_closure_ros.recordings.frames import Source, choose_sensor, size_of
+from loop_closure_ros.recordings.messages.cameras import CameraMessages
+from loop_closure_ros.recordings.messages.discovery import Discovery, parents
+from loop_closure_ros.recordings.messages.images import grey_from_message
+from loop_closure_ros.recordings.messages.reading import transforms_from_message
+from loop_closure_ros.recordings.messages.survey import KINDS, Topic
+from loop_closure_ros.recordings.messages.topics import Topics
+from loop_closure_ros.recordings.options import NONE, RecordingOptions
+from loop_closure_ros.recordings.recording import Recording, Stream
+from loop_closure_ros.records.inputs import Event, Transform
+
+logger = logging.getLogger(__name__)
+
+
+class Bag:
+    """The files of one bag, and a survey of their topics."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._files: list[Path] = []
+        self._damaged: set[Path] = set()
+        self._topics: dict[str, Topic] = {}
+        faults = []
+        for path in files:
+            try:
+                with open_bag_file(path) as file:
+                    self._survey(file)
+                self._files.append(path)
+            except InputError as error:
+                faults.append(error)
+        if not self._files:
+            raise faults[0]
+        for fault in faults:
+            logger.warning("%s. The bag's other files are read", fault)
+
+    @property
+    def survey(self) -> list[Topic]:
+        return list(self._topics.values())
+
+    def messages(self, names: set[str]) -> Iterator[tuple[Topic, Any]]:
+        """Those of the named topics, in order. An InputError stands for an unreadable message."""
+        for path in self._files:
+            with open_bag_file(path) as file:
+                channels = [each for each in file.channels if each.topic in names and self._belongs(each)]
+                for channel, _, message in file.messages(channels):
+                    yield self._topics[channel.topic], message
+                self._note_damage(file)
+
+    def _survey(self, file: BagFile) -> None:
+        for channel in file.channels:
+            if channel.type in KINDS:
+                self._topics.setdefault(channel.topic, Topic(channel.topic, channel.type, channel.reliable))
+            if self._belongs(channel):
+                topic = self._topics[channel.topic]
+                total = topic.count + channel.messages
+                for _, arrival, message in islice(file.messages([channel]), min(channel.messages, topic.room)):
+                    if not isinstance(message, InputError):
+                        topic.add(arrival, message)
+                topic.count = total
+        self._note_damage(file)
+
+    def _belongs(self, channel: Channel) -> bool:
+        return channel.topic in self._topics and KINDS.get(channel.type) is self._topics[channel.topic].kind
+
+    def _note_damage(self, file: BagFile) -> None:
+        if file.damaged and file.path not in self._damaged:
+            self._damaged.add(file.path)
+            logger.warning("%s is cut off or damaged; it is read up to that point", file.path)
+
+
+def open_bag(path: Path, files: Sequence[Path], options: RecordingOptions, sensor: str) -> Recording:
+    bag = Bag(files)
+    discovery = Discovery(bag.survey, options)
+    try:
+        topics = discovery.topics(sensor)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if not topics.image:
+        depths = ", ".join(topic.name for topic in discovery.depths())
+        raise InputError(f"{path} has no camera image" + (f", only depth: {depths}" if depths else ""))
+    troubles = Troubles(Counter())
+    camera = surveyed_camera(discovery, topics, options, troubles)
+    sensor = choose_sensor(sensor, bool(topics.depth), bool(topics.right and camera.calibration.right_camera), path)
+    if sensor != "stereo":
+        topics = replace(topics, right="", right_camera_info="")
+    frames = discovery.heard[topics.image].count
+    odometry = OdometryFile.open(options, camera.calibration, frames)
+    trees = [tree for tree in discovery.transforms(topics.image) if tree.static or options.odometry_topic != NONE]
+    names = {*vars(topics).values(), *(tree.name for tree in trees)}
+    logger.info("Reading %s", ", ".join(sorted(names - {""})))
+    static = [*_static_transforms(trees, troubles), *_mount(discovery, topics, camera)]
+
+    def events() -> Iterator[Event]:
+        yield from static
+        camera = surveyed_camera(discovery, topics, options, troubles)
+        yield from BagEvents(topics, camera, troubles).convert(bag.messages(names))
+
+    return Stream(frames, lambda: odometry.merge(events()) if odometry else events())
+
+
+def surveyed_camera(
+    discovery: Discovery, topics: Topics, options: RecordingOptions, troubles: Troubles
+) -> CameraMessages:
+    """Starts from the first good calibration, which may have been sent after the first images."""
+    images = discovery.heard[topics.image].samples if options.camera else []
+    sizes = (size_of(Source(topics.image, partial(grey_from_message, image, image_to_cvimage))) for image in images)
+    camera = CameraMessages(topics, image_to_cvimage, troubles, options, next(filter(None, sizes), None))
+    for name, right in ((topics.camera_info, False), (topics.right_camera_info, True)):
+        for message in reversed(discovery.heard[name].samples if name else []):
+            camera.add_info(message, right)
+    return camera
+
+
+def _static_transforms(trees: list[Topic], troubles: Troubles) -> list[Transform]:
+    """Each edge as it was first sent, since a recorder may get them after the first images."""
+    messages = [message for tree in trees if tree.static for message in reversed(tree.samples)]
+    edges = (edge for message in messages for edge in transforms_from_message(message, True, troubles))
+    return list({edge.child: edge for edge in edges}.values())
+
+
+def _mount(discovery: Discovery, topics: Topics, camera: CameraMessages) -> list[Transform]:
+    """A calibration file's camera-to-body transform serves where TF does not place the camera."""
+    T_body_camera, images = camera.calibration.T_body_camera, discovery.heard[topics.image].samples
+    odometry = discovery.heard[topics.odometry].samples if topics.odometry else []
+    if T_body_camera is None or not images or not odometry:
+        return []
+    body, optical = frame_name(getattr(odometry[0], "child_frame_id", "")), camera.optical_frame(images[0])
+    if body in ("", optical) or optical in parents(discovery.transforms(topics.image)):
+        return []
+    logger.warning("TF does not place '%s', so '%s' is taken to be the calibration file's body frame", optical, body)
+    return [Transform(0, body, optical, T_body_camera)]

@@ -1,0 +1,1 @@
+"""Folders of images, videos, and the calibration and trajectory files beside them."""

@@ -1,0 +1,1 @@
+"""ROS messages, live or from a bag, and the topics that carry them."""

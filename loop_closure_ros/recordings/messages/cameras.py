@@ -1,0 +1,73 @@
+"""Frames from one camera rig's messages, live or in a bag."""
+
+from functools import partial
+from typing import Any
+
+from loop_closure_ros.errors import InputError
+from loop_closure_ros.intake.troubles import Troubles
+from loop_closure_ros.recordings.files.side_files import given_calibration
+from loop_closure_ros.recordings.frames import OPTICAL_FRAME, Source, make_frame
+from loop_closure_ros.recordings.messages.images import Unpack, depth_from_message, grey_from_message
+from loop_closure_ros.recordings.messages.reading import calibration_from_info, frame_of, stamp_of
+from loop_closure_ros.recordings.messages.topics import Topics, names_rectified, without_transport
+from loop_closure_ros.recordings.options import RecordingOptions
+from loop_closure_ros.recordings.pixels import MILLIMETRES
+from loop_closure_ros.recordings.rig import Calibration, Size
+from loop_closure_ros.records.inputs import Frame
+
+
+class CameraMessages:
+    """Keeps the latest good calibration. Files named in `options` overrule CameraInfo messages."""
+
+    def __init__(
+        self,
+        topics: Topics,
+        unpack: Unpack,
+        troubles: Troubles,
+        options: RecordingOptions | None = None,
+        image_size: Size | None = None,
+    ) -> None:
+        options = options or RecordingOptions()
+        self._topics, self._unpack, self._troubles = topics, unpack, troubles
+        self._rectified = names_rectified(topics.image) if options.rectified is None else options.rectified
+        self._files = given_calibration(options, image_size, self._rectified, without_transport(topics.image))
+        self._infos = {False: Calibration(), True: Calibration()}
+        self._info_frames = {False: "", True: ""}
+
+    @property
+    def calibration(self) -> Calibration:
+        return self._files.over(self._infos[False].with_right(self._infos[True]))
+
+    def add_info(self, message: Any, right: bool = False) -> None:
+        try:
+            self._infos[right] = calibration_from_info(message, self._rectified)
+            self._info_frames[right] = frame_of(message)
+        except InputError as error:
+            if not (self._files.right_camera if right else self._files.camera):
+                topic = self._topics.right_camera_info if right else self._topics.camera_info
+                self._troubles.report("bad calibration", f"{topic} is refused: {error}")
+
+    def frame(self, image: Any, depth: Any = None, right: Any = None) -> Frame:
+        """Nothing is decoded or checked until the frame is loaded."""
+        calibration, optical_frame = self.calibration, self.optical_frame(image)
+        depth_source = right_source = None
+        right_frame = ""
+        if depth is not None:
+            if frame_of(depth) not in ("", optical_frame):
+                self._troubles.report(
+                    "depth in another frame",
+                    f"{self._topics.depth} is in the frame '{frame_of(depth)}' and {self._topics.image} in "
+                    f"'{optical_frame}'; depth must be registered to the camera, pixel for pixel",
+                )
+            read = partial(depth_from_message, depth, self._unpack, calibration.depth_scale or MILLIMETRES)
+            depth_source = Source(self._topics.depth, read)
+        if right is not None:
+            right_source = Source(self._topics.right, partial(grey_from_message, right, self._unpack))
+            right_frame = frame_of(right) or self._info_frames[True]
+        source = Source(self._topics.image, partial(grey_from_message, image, self._unpack))
+        return make_frame(
+            stamp_of(image), calibration, self._troubles, source, depth_source, right_source, optical_frame, right_frame
+        )
+
+    def optical_frame(self, image: Any) -> str:
+        return frame_of(image) or self._info_frames[False] or OPTICAL_FRAME

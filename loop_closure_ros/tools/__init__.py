@@ -1,0 +1,1 @@
+"""What judges a run: evaluation, benchmarks, experiments and the report."""
