@@ -8,20 +8,19 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from loop_closure_ros.accounts import Accounts
-from loop_closure_ros.errors import InputError
+from loop_closure_ros.errors import InputError, ParameterError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, Pose
+from loop_closure_ros.graph.trajectory import session_trajectory
 from loop_closure_ros.intake.stage import CameraStage
 from loop_closure_ros.overlap import ahead
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.stage import PlaceStage, Prepared
+from loop_closure_ros.profiler import Profiler
 from loop_closure_ros.recordings.arrays import events_from_arrays
 from loop_closure_ros.records.inputs import Event, Frame, Pixels
-from loop_closure_ros.records.keyframes import KeyframePose
-from loop_closure_ros.records.loops import LoopCandidates, LoopConstraint, Retraction, Verdict
+from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, SessionId
+from loop_closure_ros.records.loops import LoopCandidates, LoopConstraint, Verdict
 from loop_closure_ros.threads import limit_threads
 from loop_closure_ros.verification.stage import VerificationStage
 
@@ -45,13 +44,14 @@ class Pipeline:
         self._frames: list[KeyframePose] = []
         self._observer = observer
         with ExitStack() as resources:
-            self.cpu = resources.enter_context(closing(Accounts()))
+            self.cpu = resources.enter_context(closing(Profiler()))
             with self.cpu("start-up"):
                 limit_threads(config.threads)
                 self.place = resources.enter_context(closing(PlaceStage(config)))
                 self.camera = CameraStage(config, self.place.next_session(config.robot), self._frames.append)
-                self.verification = VerificationStage(config)
+                self.verification = VerificationStage(config.verification)
                 self.graph = self._restored_graph() if config.graph.enabled else None
+            self._charge_activities()
             self.cpu.included.append(self.place.cpu)
             self._resources = resources.pop_all()
 
@@ -66,7 +66,7 @@ class Pipeline:
 
     def add(self, *events: Event) -> list[LoopConstraint]:
         """Take images, odometry or transforms, and return the loops that they confirm."""
-        return [loop for prepared in self._prepare(events) for loop in self._judge(prepared)]
+        return [loop for prepared in self._prepare(events) for loop in self._process(prepared)]
 
     def add_image(
         self,
@@ -81,13 +81,13 @@ class Pipeline:
 
     def finish(self) -> list[LoopConstraint]:
         """Deal with the images that still wait for odometry, and let the pose graph converge."""
-        with self.cpu("camera"):
-            self.camera.finish()
-        loops = [loop for prepared in self._ready() for loop in self._judge(prepared)]
+        self.camera.finish()
+        loops = [loop for prepared in self._ready() for loop in self._process(prepared)]
+        self._optimise(converge=True)
+        self.place.finish()
+        self._optimise()
         if self.graph is not None:
-            with self.cpu("optimisation"):
-                self._take_back(self.graph.finish())
-                self.place.store_poses(self.graph.poses())
+            self.place.store_poses(self.graph.poses())
         return loops
 
     def run(self, events: Iterable[Event]) -> list[LoopConstraint]:
@@ -106,17 +106,27 @@ class Pipeline:
             if threads > 1:
                 keyframes = overlap.enter_context(closing(ahead(keyframes, KEYFRAMES_AHEAD, share_threads)))
             for prepared in keyframes:
-                self._judge(prepared)
+                self._process(prepared)
         self.finish()
         return self.loops[first:]
 
     def trajectory(self) -> tuple[list[int], list[Pose]]:
-        """The stamp and the corrected `T_map_body` of every frame that has odometry."""
+        """The stamp and the corrected `T_map_body` of every frame that has odometry.
+
+        A session without any gives the keyframes that tracking has placed, as poses of the optical frame.
+        """
+        frames, keyframes = _by_session(self._frames), _by_session(self.keyframes)
+        stamps: list[int] = []
         poses: list[Pose] = []
-        for route, group in groupby(self._frames, lambda frame: frame.id.route):
-            stamps, odometry = map(np.array, zip(*((frame.stamp, frame.T_odom_body) for frame in group), strict=True))
-            poses.extend(odometry if self.graph is None else self.graph.trajectory(route, stamps, odometry))
-        return [frame.stamp for frame in self._frames], poses
+        for session in sorted(frames.keys() | keyframes.keys()):
+            stamps_and_poses = session_trajectory(frames.get(session, []), keyframes.get(session, []), self.corrected)
+            stamps += stamps_and_poses[0]
+            poses += stamps_and_poses[1]
+        return stamps, poses
+
+    def corrected(self, keyframe: KeyframeId) -> Pose | None:
+        """A keyframe's `T_map_body`, if the pose graph has one."""
+        return None if self.graph is None else self.graph.pose(keyframe)
 
     @property
     def counts(self) -> dict[str, Counter[str]]:
@@ -130,9 +140,9 @@ class Pipeline:
     def _restored_graph(self) -> "PoseGraphStage":
         from loop_closure_ros.graph.stage import PoseGraphStage  # GTSAM takes long to load.
 
-        graph = PoseGraphStage(self.config, keep_history=True)
+        graph = PoseGraphStage(self.config.graph, keep_history=True)
         stored = self.place.map
-        graph.restore(stored.poses(), stored.constraints(), stored.corrected())
+        graph.restore(stored.graph(), stored.corrected(), fixed=stored.read_only)
         return graph
 
     def _read(self, events: Iterator[Event]) -> Iterator[Event]:
@@ -156,43 +166,56 @@ class Pipeline:
 
     def _prepare(self, events: Iterable[Event]) -> Iterator[Prepared]:
         for event in events:
-            with self.cpu("camera"):
-                self.camera.add(
-                    replace(event, load=partial(self._decode, event)) if isinstance(event, Frame) else event
-                )
+            self.camera.add(replace(event, load=partial(self._decode, event)) if isinstance(event, Frame) else event)
             yield from self._ready()
 
     def _ready(self) -> Iterator[Prepared]:
-        while True:
-            with self.cpu("camera"):
-                keyframe = self.camera.pop()
-            if keyframe is None:
-                return
-            with self.cpu("extraction"):
-                prepared = self.place.prepare(keyframe)
-            yield prepared
+        return map(self.place.prepare, iter(self.camera.pop, None))
 
-    def _judge(self, prepared: Prepared) -> tuple[LoopConstraint, ...]:
-        with self.cpu("search"):
-            candidates = self.place.propose(prepared)
-            self.place.store(prepared)
-            with self.cpu("verification"):
-                verdict = self.verification.verify(candidates)
-            self.place.record(verdict)
+    def _process(self, prepared: Prepared) -> list[LoopConstraint]:
+        """All that follows selection and extraction."""
+        self.place.track(prepared)
+        candidates = self.place.propose(prepared)
+        self.place.store(prepared)
+        verdict = self.verification.verify(candidates)
+        decision = self.place.decide(verdict)
+        self._optimise()
+
+        loops = [loop.constraint for loop in decision.loops]
         self.keyframes.append(prepared.view.pose)
-        self.loops.extend(verdict.loops)
-        if self.graph is not None:
-            with self.cpu("optimisation"):
-                self.graph.add_keyframe(prepared.view.pose)
-                for loop in verdict.loops:
-                    self.graph.add_loop(loop)
-                self._take_back(self.graph.optimise())
+        self.loops += loops
+        self.retracted.update((each.constraint_id, each.reason) for each in decision.retractions)
         if self._observer is not None:
-            with self.cpu("report"):
-                self._observer(prepared, candidates, verdict)
-        return verdict.loops
+            self._observer(prepared, candidates, replace(verdict, rejections=verdict.rejections + decision.rejections))
+        return loops
 
-    def _take_back(self, retractions: Iterable[Retraction]) -> None:
-        for retraction in retractions:
-            self.retracted[retraction.constraint_id] = retraction.reason
-            self.place.retract(retraction)
+    def _optimise(self, converge: bool = False) -> None:
+        changes = self.place.take_changes()
+        if self.graph is None:
+            return
+        for change in changes:
+            self.graph.apply(change)
+        if self.graph.fault:
+            raise ParameterError(self.graph.fault)
+        self.graph.optimise()
+        if converge:
+            self.graph.converge()
+
+    def _charge_activities(self) -> None:
+        """Wrap each step in the profiler."""
+        for owner, methods, activity in (
+            (self.camera, ("add", "pop", "finish"), "camera"),
+            (self.place, ("prepare",), "extraction"),
+            (self.place, ("track",), "tracking"),
+            (self.place, ("propose", "store"), "search"),
+            (self.verification, ("verify",), "verification"),
+            (self.place, ("decide",), "verification"),
+            (self, ("_optimise",), "optimisation"),
+            (self, ("_observer",) if self._observer else (), "report"),
+        ):
+            for method in methods:
+                setattr(owner, method, self.cpu.charged(activity, getattr(owner, method)))
+
+
+def _by_session(poses: Iterable[KeyframePose]) -> dict[SessionId, list[KeyframePose]]:
+    return {session: list(group) for session, group in groupby(poses, lambda pose: pose.id.session_id)}

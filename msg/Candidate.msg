@@ -1,6 +1,6 @@
 # A stored keyframe that may show the query's place.
 
 View view           # The stored keyframe.
-View[] neighbours   # Of the same session, to triangulate against.
 float64 similarity  # The back end's score; higher is more alike. No unit.
 Prior[<=1] prior    # Empty where nothing joins it to the query.
+bool continues      # It lies where a run of loops leads.

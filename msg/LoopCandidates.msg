@@ -1,6 +1,5 @@
-# Everything that verification needs to judge one keyframe.
+# Everything that verification needs for one keyframe.
 
-View query              # The new keyframe.
-View[] neighbours       # Its predecessors.
-Candidate[] candidates  # In the order in which to try them.
-Verdict[] recent        # On the session's preceding keyframes, oldest first.
+View query               # The new keyframe.
+Candidate[] candidates   # In the order in which to try them.
+float64[4] setup_errors  # Deviations of the mount (radians, metres), the focal length (a share) and the clock (seconds).

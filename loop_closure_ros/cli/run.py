@@ -47,8 +47,8 @@ def main(args: argparse.Namespace) -> int:
         "{frames} frames, {keyframes} keyframes, {loops} loops ({metric} metric, {retracted} retracted), "
         "{cpu_ms_per_keyframe:.1f} ms of CPU a keyframe".format(metric=metric, **summary)
     )
-    if all(pose.T_odom_body is None for pose in pipeline.keyframes):
-        print("There was no odometry, so there is no corrected trajectory")
+    if config.graph.enabled and not (args.output / "trajectory.txt").exists():
+        print("There was neither odometry nor a usable calibration, so there is no trajectory")
     print(f"Results are in {args.output}; open {args.output / 'report.html'}")
     return 0
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import cv2
 
 from loop_closure_ros.errors import ParameterError
+from loop_closure_ros.features.depth import measured_inverse_depths
 from loop_closure_ros.features.fixed import FixedFeatures
-from loop_closure_ros.features.ranging import nearness
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.keyframes import Features, Keyframe
@@ -30,7 +30,7 @@ class Extractor:
         if mask is not None:
             mask = cv2.resize(mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST)
         features = self._fixed[keyframe.pose.id.robot].removed(image, self._detect(image, mask))
-        return replace(features, nearness=nearness(keyframe, features))
+        return replace(features, inverse_depths=measured_inverse_depths(keyframe, features))
 
 
 def read_mask(name: str) -> Array | None:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from loop_closure_ros.compiled import compiled
-from loop_closure_ros.features.matching import unlikeness
+from loop_closure_ros.features.matching import descriptor_distances
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import Features
 
@@ -14,7 +14,7 @@ THUMBNAIL = (32, 24)
 CHANGED_LEVELS = 0.3  # Of the thumbnail's standard deviation.
 CHANGED_SHARE = 0.25
 REMEMBERED_VIEWS = 6
-MAX_UNLIKENESS = 0.2
+MAX_DISTANCE = 0.2
 MAX_SHIFT_SIGMAS = 1.5
 MAX_SHAKE = 0.016  # Of the image's side.
 BUCKETS = 64
@@ -44,7 +44,7 @@ class FixedFeatures:
         shifts = np.full(len(features), np.inf)
         for seen in others[:1] + others[2:3]:  # The scene has moved most since the older ones.
             pairs, apart = _near(features.pixels, MAX_SHAKE * image.size**0.5, seen.pixels)
-            alike = unlikeness(features.descriptors, seen.descriptors, pairs) < MAX_UNLIKENESS
+            alike = descriptor_distances(features.descriptors, seen.descriptors, pairs) < MAX_DISTANCE
             np.minimum.at(shifts, pairs[alike, 0], apart[alike])
         cells = (features.pixels * (GRID / width, GRID / height)).astype(int).clip(0, GRID - 1) @ (1, GRID)
         if len(others) == len(self._views):

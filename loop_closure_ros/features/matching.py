@@ -8,9 +8,9 @@ from loop_closure_ros.compiled import compiled
 from loop_closure_ros.features.hamming import as_words, popcount
 from loop_closure_ros.geometry.poses import Array
 
-# Unlikeness is the share of bits that differ. For float descriptors it is their squared distance, scaled so that
+# Descriptor distance is the share of bits that differ. For float descriptors it is their squared distance, scaled so that
 # there too unrelated ones lie at 0.5.
-MAX_UNLIKENESS = 0.3
+MAX_DISTANCE = 0.3
 INDEX_BITS = 16  # A distance and an index share one integer, so that one minimum finds both.
 
 
@@ -18,7 +18,7 @@ class Matches(NamedTuple):
     a: Array  # Indices into each set of features.
     b: Array
     quality: Array  # 1 - best distance / second best.
-    runner_up: Array  # Unlikeness of the second best.
+    runner_up: Array  # Distance of the second best.
 
     def select(self, chosen: Array | slice) -> "Matches":
         return Matches(self.a[chosen], self.b[chosen], self.quality[chosen], self.runner_up[chosen])
@@ -33,14 +33,14 @@ def match(a: Array, b: Array) -> Matches:
     else:
         nearest, best, second, back = _nearest_vectors(a @ b.T)
     span = _span(a, b)
-    rows = ((back[nearest] == np.arange(len(a))) & (best <= MAX_UNLIKENESS * span)).nonzero()[0]
+    rows = ((back[nearest] == np.arange(len(a))) & (best <= MAX_DISTANCE * span)).nonzero()[0]
     second = np.maximum(second[rows], 1e-6)
     ratios = best[rows] / second
     order = ratios.argsort(kind="stable")
     return Matches(rows[order], nearest[rows[order]].astype(int), 1 - ratios[order], second[order] / span)
 
 
-def unlikeness(a: Array, b: Array, pairs: Array) -> Array:
+def descriptor_distances(a: Array, b: Array, pairs: Array) -> Array:
     """How much the descriptors of each pair differ, from 0 to 1."""
     if a.dtype == np.uint8:
         return _differing_bits(as_words(a), as_words(b), pairs) / _span(a, b)

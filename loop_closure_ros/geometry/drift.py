@@ -1,4 +1,4 @@
-"""How far odometry is trusted.
+"""The first guess of how far odometry can be trusted, until tracking has learned better.
 
 The covariance in Odometry messages is not used: drivers fill it with zeros, NaN or 1e6, or claim a millimetre.
 """
@@ -10,15 +10,13 @@ from loop_closure_ros.parameters.camera import OdometryParameters
 
 MIN_SIGMA_METRES = 0.0005
 MIN_SIGMA_RADIANS = 0.0005
+TURNING_RADIUS = 0.2  # Metres. Wheels that turn the robot on the spot move, and slip, too.
 
 
-def step_sigmas(moved: Array | float, turned: Array | float, odometry: OdometryParameters) -> Array:
-    """Standard deviations (..., 6) of odometry's error over steps of the given lengths and angles."""
-    translation = MIN_SIGMA_METRES + odometry.translation_drift * moved
+def step_sigmas(T_before_after: Pose, odometry: OdometryParameters, metre: float = 1.0) -> Array:
+    """The six standard deviations of one step. For odometry of an arbitrary unit, `metre` stands in for one."""
+    moved = distance(T_before_after) / metre
+    turned = angle(T_before_after)
+    translation = MIN_SIGMA_METRES + odometry.translation_drift * (moved + TURNING_RADIUS * turned)
     rotation = MIN_SIGMA_RADIANS + odometry.rotation_drift * turned + odometry.heading_drift * moved
-    return np.array([translation, rotation]).T.repeat(3, axis=-1)
-
-
-def step_covariance(T_before_after: Pose, odometry: OdometryParameters) -> Array:
-    """Covariance (6, 6) of the motion that odometry reports between two consecutive keyframes."""
-    return np.diag(step_sigmas(distance(T_before_after), angle(T_before_after), odometry) ** 2)
+    return np.array([translation * metre, rotation]).repeat(3)

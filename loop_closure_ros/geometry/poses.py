@@ -18,6 +18,7 @@ Array = NDArray[Any]
 Pose = NDArray[np.float64]
 
 IDENTITY = np.eye(4)
+UNMEASURED = 1e6  # The variance of what is not measured.
 SMALL_ANGLE = 1e-4  # OpenCV rounds the smallest rotations to none.
 QUATERNION_NORM_TOLERANCE = 0.1  # Admits hand-typed values such as 0.7 0 0 0.7.
 
@@ -87,6 +88,22 @@ def adjoint(T_a_b: Pose) -> Array:
     result[:3, :3] = result[3:, 3:] = T_a_b[:3, :3]
     result[:3, 3:] = skew(T_a_b[:3, 3]) @ T_a_b[:3, :3]
     return result
+
+
+def propagated(jacobian: Array, covariance: Array) -> Array:
+    """The covariance after a linear map."""
+    result = jacobian @ covariance @ jacobian.T
+    return (result + result.T) / 2
+
+
+def mahalanobis(error: Array, covariance: Array) -> float:
+    """The squared Mahalanobis distance."""
+    return float(error @ np.linalg.solve(covariance, error))
+
+
+def isotropic(translation_sigma: float, rotation_sigma: float) -> Array:
+    """The covariance of a pose that is as uncertain along each axis."""
+    return np.diag(np.array([translation_sigma, rotation_sigma]).repeat(3) ** 2)
 
 
 def interpolate(start: Pose, end: Pose, share: float) -> Pose:

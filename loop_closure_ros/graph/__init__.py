@@ -1,1 +1,1 @@
-"""The pose graph: screening loops, optimising with GTSAM, and exports."""
+"""The pose graph: optimising with GTSAM, and exports."""

@@ -22,7 +22,8 @@ def write_g2o(path: Path, stage: PoseGraphStage) -> None:
         for keyframe, pose in poses.items():
             file.write(f"VERTEX_SE3:QUAT {vertices[keyframe]} {_text(to_row(pose))}\n")
         for edge in stage.edges():
-            values = np.append(to_row(edge.T_source_target), np.linalg.inv(edge.covariance)[UPPER])
+            T_source_target, covariance = stage.in_map_unit(edge)
+            values = np.append(to_row(T_source_target), np.linalg.inv(covariance)[UPPER])
             file.write(f"EDGE_SE3:QUAT {vertices[edge.source]} {vertices[edge.target]} {_text(values)}\n")
 
 

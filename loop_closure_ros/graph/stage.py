@@ -1,241 +1,281 @@
-"""The pose graph stage: keyframes and loops in, corrected poses and retractions out."""
+"""The pose graph stage: keyframes and edges in, corrected poses out."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import chain
 
-import numpy as np
+from loop_closure_ros.geometry.drift import MIN_SIGMA_METRES, MIN_SIGMA_RADIANS
+from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose, adjoint, between, inverse, isotropic, propagated
+from loop_closure_ros.geometry.similarity import rigid, scale_of, to_pose
+from loop_closure_ros.graph.estimator import Estimator
+from loop_closure_ros.graph.frames import STUB_KEYFRAMES, owner_of_map
+from loop_closure_ros.graph.levelling import Levelling
+from loop_closure_ros.parameters.graph import GraphParameters
+from loop_closure_ros.records.edges import Culled, Edge, EdgeId, EdgeKind, GraphChange
+from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, SessionId
 
-from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose
-from loop_closure_ros.graph.edges import Edge
-from loop_closure_ros.graph.groups import Groups
-from loop_closure_ros.graph.loop import Loop, State, usable_covariance
-from loop_closure_ros.graph.network import Network
-from loop_closure_ros.graph.noise import NoiseModel
-from loop_closure_ros.graph.route import Name, Route
-from loop_closure_ros.graph.screening import Screening
-from loop_closure_ros.graph.stacks import FREE_AXES
-from loop_closure_ros.graph.uncertainty import Uncertainty
-from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
-from loop_closure_ros.records.loops import Kind, LoopConstraint, Retraction
+ORIGIN = KeyframeId("", -1, 0)  # The node that stands for a fixed map.
+UNCORRECTED_SIGMA = 0.02  # Metres and radians, for the axes that are left to the odometry.
 
 logger = logging.getLogger(__name__)
 
-PATIENCE = 30  # Keyframes for which a refused loop waits for others to support it.
-# The whole graph is reviewed when the keyframes and loops since the last review have paid for it, so that the mean
-# cost of a keyframe does not grow with the map. The unit is what one loop adds to a review.
-KEYFRAME_COST = 0.1
-INCOME = 4.0
-MAX_METRES = 1e8  # From the odometry's origin. Further off than the Earth is large, it is no measurement.
-HISTORY = 2000  # Keyframes that localisation remembers at least; at twice as many, the older half goes.
-
 
 class PoseGraphStage:
-    """Not thread-safe. With `map.read_only` the oldest new keyframes are forgotten, unless `keep_history` is set."""
+    """Not thread-safe. With `keep_history`, culled keyframes keep a pose, which follows their anchor's."""
 
-    def __init__(self, config: Config, keep_history: bool = False) -> None:
+    def __init__(self, parameters: GraphParameters, keep_history: bool = False) -> None:
         self.counts: Counter[str] = Counter()
-        self._read_only = config.map.read_only
-        self._forgets = config.map.read_only and not keep_history
-        self._network = Network(NoiseModel(config.odometry, FREE_AXES[config.graph.dof]))
-        self._groups = Groups()
-        self._screening = Screening(self._network)
-        self._uncertainty = Uncertainty(self._network)
-        self._loops: dict[str, Loop] = {}
-        self._new: list[Loop] = []
-        self._retracted: set[str] = set()
-        self._movable = 0  # Keyframes that are not fixed.
-        self._savings = 0.0
-
-    def configure(self, config: Config) -> None:
-        self._network.model.parameters = config.odometry
+        self._keep_history = keep_history
+        self._levelling = Levelling(parameters.dof)
+        self._estimator = Estimator(self.counts)
+        self._keyframes: dict[KeyframeId, KeyframePose] = {}
+        self._sessions: defaultdict[SessionId, dict[KeyframeId, None]] = defaultdict(dict)  # Their nodes, in order.
+        self._edges: dict[EdgeId, Edge] = {}  # As given.
+        self._fixed: dict[KeyframeId, Pose] = {}  # T_map_body in a read-only map.
+        self._stored: Mapping[KeyframeId, Pose] = {}
+        self._culled: dict[KeyframeId, tuple[KeyframeId, Pose]] = {}  # The anchor, and T_anchor_body.
+        self._owner: SessionId | None = None
+        self._relevel = False
 
     @property
     def revision(self) -> int:
         """Rises whenever earlier poses may have moved."""
-        return self._network.revision
+        return self._estimator.revision
 
-    def restore(
-        self,
-        keyframes: Iterable[KeyframePose],
-        constraints: Iterable[LoopConstraint],
-        corrected: Mapping[KeyframeId, Pose] | None = None,
-    ) -> None:
-        """Rebuild a stored map, before anything else is added. Its `corrected` poses save most of the work."""
-        for keyframe in keyframes:
-            self.add_keyframe(keyframe)
-        for constraint in constraints:
-            self.add_loop(constraint)
-        network, loops, corrected = self._network, self._take_new(), corrected or {}
-        self._screening.readmit(loops)
-        for route in {route for loop in loops for route, _ in loop.ends}:  # The others are where odometry puts them.
-            route.start_from(corrected)
-        if loops and not (self._read_only and all(keyframe.id in corrected for keyframe in self.keyframes())):
-            self._review()
-        if self._read_only:
-            network.fix()
-            self._screening, self._movable = Screening(network), 0
+    @property
+    def fault(self) -> str:
+        """Why `graph.dof` is refused, if it is. The graph then goes on with six degrees of freedom."""
+        return self._levelling.fault
+
+    def restore(self, stored: GraphChange, corrected: Mapping[KeyframeId, Pose], fixed: bool = False) -> None:
+        """Take a stored map, before anything else. Its `corrected` poses save most of the work, or with `fixed` all."""
+        for keyframe in stored.keyframes:
+            self._keyframes[keyframe.id] = keyframe
+            self._levelling.follow(keyframe)
+        self._edges = {edge.id: edge for edge in stored.edges}
+        self._stored = corrected
+        self._rebuild()
+        self._estimator.reshape()
+        if not (fixed and all(node in corrected for node in self._estimator.roots)):
+            self.optimise()
+            corrected = self.poses()
+        else:
+            self._estimator.find_roots(self._gauges())
+            self._choose_owner()
+        if fixed:
+            self._fixed = {node: corrected[node] for node in self._estimator.roots if self._in_map(node)}
+            self._keyframes = {node: self._keyframes[node] for node in self._fixed}
+            self._edges = {
+                key: edge for key, edge in self._edges.items() if {key.source, key.target} <= self._fixed.keys()
+            }
+            self._rebuild()
         self.counts.clear()
-        for loop in loops:
-            loop.arrival = 0
 
-    def add_keyframe(self, keyframe: KeyframePose) -> None:
-        """Keyframes may come in any order, and more than once. Those without odometry have no place in the graph."""
-        if not _has_odometry(keyframe) or self._route_with(keyframe.id):
-            return
-        if keyframe.id.route not in self._network.routes:
-            self._network.routes[keyframe.id.route] = Route(self._network.model)
-        route = self._network.routes[keyframe.id.route]
-        route.insert(keyframe)
-        self._movable += not route.fixed
-        self._savings += INCOME
-        self.counts["keyframes"] += 1
+    def apply(self, change: GraphChange) -> None:
+        """It takes effect in `optimise`."""
+        for keyframe in change.keyframes:
+            self.counts["keyframes"] += keyframe.id not in self._keyframes
+            self._keyframes[keyframe.id] = keyframe
+            if self._levelling.follow(keyframe):
+                self._relevel = True
+                if self.fault:
+                    logger.error("%s", self.fault)
+        edges = [edge for edge in change.edges if edge.source in self._keyframes and edge.target in self._keyframes]
+        self._edges.update((edge.id, edge) for edge in edges)
+        self.counts["loops"] += sum(edge.kind is EdgeKind.LOOP for edge in edges)
+        if self._relevel:
+            self._rebuild()
+            self._estimator.reshape()
+        else:
+            self._insert(change.keyframes, edges)
+        for edge_id in change.removed:
+            if edge := self._edges.pop(edge_id, None):
+                self._estimator.remove_edge(self._between_nodes(edge).id)
+        if change.culled:
+            self.optimise()
+            self._cull(change.culled)
 
-    def add_loop(self, constraint: LoopConstraint) -> None:
-        """Hand in a loop, and with it its two keyframes. It takes effect in `optimise`."""
-        ends = constraint.match, constraint.query
-        if constraint.id in self._loops or constraint.id in self._retracted:
-            return
-        if constraint.kind is Kind.PLACE or not all(map(_has_odometry, ends)):
-            self.counts["loops_unusable"] += 1
-            return
-        covariance = usable_covariance(constraint)
-        for end in ends:
-            self.add_keyframe(end)
-        source, target = (self._network.routes[end.id.route] for end in ends)
-        if not target.fixed:
-            loop = self._loops[constraint.id] = Loop(constraint, source, target, covariance, self.counts["keyframes"])
-            self._new.append(loop)
-            self._savings += INCOME
-            self.counts["loops"] += 1
+    def optimise(self) -> None:
+        if not self._estimator.must_solve:
+            self._estimator.update()
+        if self._estimator.must_solve:
+            self._solve()
+        self._choose_owner()
 
-    def retract(self, constraint_id: str, reason: str) -> list[Retraction]:
-        """Take a loop back; the poses follow in `optimise`. Gives nothing for one that is unknown or gone already."""
-        loop = self._loops.get(constraint_id)
-        self._retracted.add(constraint_id)
-        if loop is None or loop.target.fixed:
-            return []
-        if loop in self._new:
-            self._new.remove(loop)
-        self._screening.urgent |= loop.state is State.ACCEPTED
-        loop.group.support -= 1
-        loop.doubt = reason
-        return self._retract([loop])
+    def converge(self) -> None:
+        """As `optimise`, but to the optimum of the whole graph."""
+        self.optimise()
+        if self._estimator.is_incremental:
+            self._solve()
 
-    def optimise(self) -> list[Retraction]:
-        """Screen the new loops and update the poses. Gives the loops that have been given up."""
-        for loop in self._take_new():
-            self._screening.admit(loop)
-        cost = len(self._network.loops) + KEYFRAME_COST * self._movable
-        if self._screening.urgent or (self._screening.pending and self._savings >= cost):
-            self._review()
-        last_arrival = self.counts["keyframes"] - PATIENCE
-        retractions = self._retract(
-            [loop for loop in self._screening.held if loop.doubt and loop.arrival < last_arrival]
-        )
-        if self._forgets and self._movable > 2 * HISTORY:
-            self._forget()
-        return retractions
-
-    def converge(self) -> list[Retraction]:
-        """As `optimise`, but to the optimum of the whole graph whatever that costs."""
-        retractions = self.optimise()
-        if self._movable and (self._network.loops or self._screening.held):
-            self._screening.urgent = True
-            self._review()
-            self._network.polish()
-        return retractions
-
-    def finish(self) -> list[Retraction]:
-        """The input has ended: converge, and give up the loops that are still in doubt."""
-        return self.converge() + self._retract([loop for loop in self._screening.held if loop.doubt])
-
-    def correction(self, route: Name) -> Pose:
-        """T_map_odom at the route's newest keyframe."""
-        return self._network.routes[route].correction() if route in self._network.routes else IDENTITY.copy()
-
-    def anchored(self, route: Name) -> bool:
-        """Whether the route is in the map's frame. Until a loop joins it to that, it has a frame of its own."""
-        routes = self._network.routes
-        return route in routes and (routes[route].root.fixed or routes[route].root is next(iter(routes.values())))
+    def anchored(self, session: SessionId) -> bool:
+        """Whether the session is in the map's frame. Until a loop joins it to that, it has a frame of its own."""
+        nodes = self._sessions.get(session)
+        return self._in_map(next(reversed(nodes))) if nodes else any(node.session_id == session for node in self._fixed)
 
     def pose(self, keyframe: KeyframeId) -> Pose | None:
         """T_map_body."""
-        route = self._route_with(keyframe)
-        return route.pose(keyframe.number).copy() if route else None
+        T_keyframe_body = IDENTITY
+        while keyframe in self._culled:
+            keyframe, T_anchor_keyframe = self._culled[keyframe]
+            T_keyframe_body = T_anchor_keyframe @ T_keyframe_body
+        if keyframe in self._fixed:
+            return self._fixed[keyframe] @ T_keyframe_body
+        if keyframe not in self._estimator.roots:
+            return None
+        T_node_body = self._levelling.T_node_body(self._keyframes[keyframe])
+        T_map_node = rigid(self._estimator.estimate(keyframe))
+        return (T_map_node if T_node_body is None else T_map_node @ T_node_body) @ T_keyframe_body
+
+    def correction(self, keyframe: KeyframePose) -> Pose | None:
+        """T_map_odom at a keyframe."""
+        T_map_body = self.pose(keyframe.id)
+        if T_map_body is None or keyframe.T_odom_body is None:
+            return None
+        return T_map_body @ inverse(keyframe.T_odom_body)
 
     def covariance(self, keyframe: KeyframeId) -> Array | None:
-        """Of `pose`, in ROS order and on the right."""
-        route = self._route_with(keyframe)
-        return self._uncertainty.covariance(route, keyframe.number) if route else None
+        """Of `pose`, in ROS order and on the right, propagated along the shortest way from the map's origin."""
+        root = self._estimator.roots.get(keyframe)
+        prior = None if root is None else self._estimator.network.ways(keyframe, [root]).prior(root)
+        if prior is None:
+            return None
+        covariance = to_pose(prior.S_match_query, prior.covariance)[1] + isotropic(MIN_SIGMA_METRES, MIN_SIGMA_RADIANS)
+        T_node_body = self._levelling.T_node_body(self._keyframes[keyframe])
+        if T_node_body is None:
+            return covariance
+        covariance[self._levelling.held_axes, self._levelling.held_axes] = UNCORRECTED_SIGMA**2
+        return propagated(adjoint(inverse(T_node_body)), covariance)
 
     def keyframes(self) -> list[KeyframePose]:
-        return [keyframe for route in self._network.routes.values() for keyframe in route.keyframes]
+        """Those that are in the graph."""
+        return [self._keyframes[node] for node in chain(self._fixed, *self._sessions.values())]
 
     def poses(self) -> dict[KeyframeId, Pose]:
-        """T_map_body of every keyframe. The arrays are the graph's own: do not write to them."""
-        return dict(pair for route in self._network.routes.values() for pair in route.by_id())
-
-    def trajectory(self, route: Name, stamps: Array, odometry: Array) -> Array:
-        """T_map_body (N, 4, 4) for any of a route's frames, from their stamps and T_odom_body."""
-        if route not in self._network.routes or not len(stamps):
-            return odometry
-        return self._network.routes[route].trajectory(stamps, odometry)
+        """T_map_body of each keyframe in the graph."""
+        poses = ((keyframe.id, self.pose(keyframe.id)) for keyframe in self.keyframes())
+        return {keyframe: pose for keyframe, pose in poses if pose is not None}
 
     def edges(self) -> list[Edge]:
-        """Odometry, less its steady errors, and then the accepted loops from match to query."""
-        edges = [edge for route in self._network.routes.values() for edge in route.edges()]
-        return edges + [
-            loop.edge() for loop in self._loops.values() if loop.state is State.ACCEPTED and loop.in_one_frame
-        ]
+        """Those between the keyframes in the graph."""
+        placed = self._fixed.keys() | self._estimator.roots.keys()
+        return [edge for edge in self._edges.values() if edge.source in placed and edge.target in placed]
 
-    def _route_with(self, keyframe: KeyframeId) -> Route | None:
-        route = self._network.routes.get(keyframe.route)
-        return route if route and keyframe.number in route else None
+    def in_map_unit(self, edge: Edge) -> tuple[Pose, Array]:
+        """An edge as a rigid transform with its covariance, at the scale that the graph has found for its source."""
+        S_source_target = edge.S_source_target.copy()
+        if edge.source in self._estimator.roots:
+            S_source_target[:3] *= scale_of(self._estimator.estimate(edge.source))
+        return to_pose(S_source_target, edge.covariance)
 
-    def _take_new(self) -> list[Loop]:
-        loops, self._new = sorted(self._new, key=lambda loop: loop.constraint.query.stamp), []
-        self._groups.add(loops, self._network.model)
-        return loops
+    def _rebuild(self) -> None:
+        """Fill a new estimator from the keyframes and edges as they were given."""
+        revision = self.revision
+        self._estimator = Estimator(self.counts)
+        self._estimator.revision = revision
+        self._sessions.clear()
+        self._relevel = False
+        if self._fixed:
+            self._estimator.add_node(ORIGIN, IDENTITY.copy())
+        keyframes = [keyframe for keyframe in self._keyframes.values() if keyframe.id not in self._fixed]
+        edges = [edge for edge in self._edges.values() if edge.target not in self._fixed]
+        ends = {end for edge in edges if edge.has_position for end in (edge.source, edge.target)}
+        for keyframe in keyframes:
+            if keyframe.T_odom_body is not None or keyframe.id in ends:
+                self._add_node(keyframe, [])
+        self._add_edges(edges)
 
-    def _review(self) -> None:
-        self._screening.review()
-        self._savings = 0
-        self.counts["reviews"] += 1
+    def _insert(self, keyframes: tuple[KeyframePose, ...], edges: list[Edge]) -> None:
+        """A keyframe becomes a node if it has odometry, or once an edge gives it a position."""
+        nodes = self._estimator.roots
+        for edge in edges:
+            if edge.has_position and edge.source not in nodes and edge.source not in self._fixed:
+                self._add_node(self._keyframes[edge.source], [])
+        for keyframe in keyframes:
+            leading = [edge for edge in edges if edge.target == keyframe.id and edge.step and edge.has_position]
+            if keyframe.id not in nodes and (leading or keyframe.T_odom_body is not None):
+                self._add_node(keyframe, leading)
+                edges = [edge for edge in edges if all(edge is not other for other in leading)]
+        for edge in edges:
+            if edge.has_position and edge.target not in nodes:
+                self._add_node(self._keyframes[edge.target], [])
+        self._add_edges(edges)
 
-    def _retract(self, loops: Sequence[Loop]) -> list[Retraction]:
-        retractions = [Retraction(loop.constraint.id, loop.doubt) for loop in loops]
-        self._screening.drop(loops)
-        for retraction in retractions:
-            logger.info("retracted the loop %s: %s", retraction.constraint_id, retraction.reason)
-            del self._loops[retraction.constraint_id]
-            self._retracted.add(retraction.constraint_id)
-            self.counts["retracted"] += 1
-        return retractions
+    def _add_node(self, keyframe: KeyframePose, edges: list[Edge]) -> None:
+        self._sessions[keyframe.id.session_id][keyframe.id] = None
+        self._estimator.add_node(keyframe.id, self._as_node(keyframe), map(self._between_nodes, edges))
 
-    def _forget(self) -> None:
-        """Drop the older half of the new keyframes, with their loops. Each robot's newest loop keeps it in the map."""
-        routes = [route for route in self._network.routes.values() if not route.fixed]
-        newest = {loop.constraint.query.id.robot: loop for loop in self._network.loops if loop.metric}
-        keyframes = [keyframe for route in routes for keyframe in route.keyframes]
-        kept = {keyframe.id for keyframe in keyframes[-HISTORY:]}
-        kept |= {loop.constraint.query.id for loop in newest.values()}
-        gone = {keyframe.id for keyframe in keyframes} - kept
-        loops = [loop for loop in self._loops.values() if {loop.constraint.match.id, loop.constraint.query.id} & gone]
-        self._screening.drop(loops)
-        for loop in loops:
-            del self._loops[loop.constraint.id]
-        for route in routes:
-            if indices := [index for index, keyframe in enumerate(route.keyframes) if keyframe.id in kept]:
-                route.retain(indices)
-            else:
-                self._network.forget(route)
-        self._groups.retain(self._loops.values())
-        self._retracted.clear()
-        self._movable = len(kept)
-        self._review()
+    def _add_edges(self, edges: list[Edge]) -> None:
+        nodes = self._estimator.roots
+        for edge in map(self._between_nodes, edges):
+            if edge.source in nodes and edge.target in nodes and (edge.has_position or edge.step is None):
+                self._estimator.add_edge(edge)
 
+    def _between_nodes(self, edge: Edge) -> Edge:
+        """An edge from a fixed keyframe becomes one from the origin."""
+        source = self._levelling.T_node_body(self._keyframes[edge.source])
+        target = self._levelling.T_node_body(self._keyframes[edge.target])
+        if edge.source in self._fixed:
+            edge = replace(edge, source=ORIGIN, S_source_target=self._fixed[edge.source] @ edge.S_source_target)
+            source = None if source is None else IDENTITY
+        return self._levelling.between_nodes(edge, source, target)
 
-def _has_odometry(keyframe: KeyframePose) -> bool:
-    return keyframe.T_odom_body is not None and bool(np.abs(keyframe.T_odom_body).max() < MAX_METRES)
+    def _as_node(self, keyframe: KeyframePose, T_map_body: Pose | None = None) -> Array:
+        """The node's pose for a body's, which by default is where the odometry has it."""
+        if T_map_body is None:
+            T_map_body = IDENTITY if keyframe.T_odom_body is None else keyframe.T_odom_body
+        T_node_body = self._levelling.T_node_body(keyframe)
+        return T_map_body.copy() if T_node_body is None else T_map_body @ inverse(T_node_body)
+
+    def _gauges(self) -> dict[KeyframeId, Array]:
+        """Each node's pose, should it be the root of its part. The earlier in this order, the more it is preferred."""
+        gauges = {ORIGIN: IDENTITY.copy()} if self._fixed else {}
+        for session in sorted(self._sessions, key=lambda session: session != self._owner):
+            keyframes = [self._keyframes[node] for node in self._sessions[session]]
+            for keyframe in sorted(keyframes, key=lambda keyframe: keyframe.T_odom_body is None):
+                stored = self._stored.get(keyframe.id) if session == self._owner else None
+                gauges[keyframe.id] = self._as_node(keyframe, stored)
+        return gauges
+
+    def _solve(self) -> None:
+        if self._owner is None and not self._fixed:
+            self._estimator.find_roots(self._gauges())
+            self._choose_owner()
+        guesses = {}
+        if self._stored.keys() >= self._estimator.roots.keys():
+            guesses = {node: self._as_node(self._keyframes[node], self._stored[node]) for node in self._estimator.roots}
+        self._estimator.solve(self._gauges(), guesses)
+
+    def _choose_owner(self) -> None:
+        """The map keeps its frame, unless that is a stub's."""
+        if self._fixed or (self._owner is not None and len(self._sessions.get(self._owner, ())) >= STUB_KEYFRAMES):
+            return
+        newest = {session: next(reversed(nodes)) for session, nodes in self._sessions.items() if nodes}
+        groups = {session: self._estimator.roots[node] for session, node in newest.items()}
+        owner = owner_of_map({session: node.number + 1 for session, node in newest.items()}, groups)
+        if owner is not None and groups[owner] != groups.get(self._owner):  # type: ignore[arg-type]
+            self._owner = owner
+
+    def _in_map(self, node: KeyframeId) -> bool:
+        roots = self._estimator.roots
+        if self._fixed:
+            return roots[node] == ORIGIN
+        return self._owner is not None and roots[node] == roots[next(reversed(self._sessions[self._owner]))]
+
+    def _cull(self, culled: tuple[Culled, ...]) -> None:
+        for keyframe, anchor in culled:
+            T_map_body, T_map_anchor = self.pose(keyframe), self.pose(anchor)
+            if self._keep_history and T_map_body is not None and T_map_anchor is not None:
+                self._culled[keyframe] = anchor, between(T_map_anchor, T_map_body)
+            if keyframe in self._estimator.roots:
+                self._estimator.remove_node(keyframe)
+                del self._sessions[keyframe.session_id][keyframe]
+                if not self._sessions[keyframe.session_id]:
+                    del self._sessions[keyframe.session_id]
+            self._keyframes.pop(keyframe, None)
+        gone = {each.keyframe for each in culled}
+        for edge_id in [key for key in self._edges if key.source in gone or key.target in gone]:
+            del self._edges[edge_id]
+        self.counts["culled"] += len(culled)

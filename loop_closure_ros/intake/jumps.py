@@ -42,15 +42,16 @@ class Step:
         return (self.after.T_odom_body[:3, 3] - self.before.T_odom_body[:3, 3]) / self.seconds
 
 
-def is_motion(step: Step, nearby: Sequence[Step]) -> bool:
-    """Whether a robot that made the nearby steps could have made this one."""
+def is_motion(step: Step, nearby: Sequence[Step], metric: bool) -> bool:
+    """Whether a robot that made the nearby steps could have made this one. Only tracking can judge an arbitrary unit."""
     if _is_reset(step, nearby):
         return False
-    if (step.size <= ALLOWANCE).all():
+    size = step.size * (metric, 1)
+    if (size <= ALLOWANCE).all():
         return True
     speed = np.max([np.zeros(2), *(other.speed for other in nearby)], axis=0)
     seconds = step.seconds + STAMP_JITTER
-    return bool((step.size <= ALLOWANCE + SPEED_MARGIN * speed * seconds + MAX_ACCELERATION * seconds**2 / 2).all())
+    return bool((size <= ALLOWANCE + SPEED_MARGIN * speed * seconds + MAX_ACCELERATION * seconds**2 / 2).all())
 
 
 def is_detour(way_back: Step, bypass: Step) -> bool:

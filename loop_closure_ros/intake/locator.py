@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from loop_closure_ros.errors import InputError
-from loop_closure_ros.geometry.poses import Pose
+from loop_closure_ros.errors import InputError, ParameterError
+from loop_closure_ros.geometry.poses import Pose, from_row
 from loop_closure_ros.intake.frame_tree import FrameTree
 from loop_closure_ros.intake.odometry import OdometryBuffer, Stretch
 from loop_closure_ros.intake.troubles import Troubles
@@ -33,6 +33,7 @@ class Locator:
         self.tree = FrameTree()
         self._parameters = parameters
         self._troubles = troubles
+        self._mount = _given_mount(parameters.mount)
         self._buffers: dict[str | None, OdometryBuffer] = {}  # From TF by child frame, and from messages under None.
 
     def add_odometry(self, odometry: Odometry) -> None:
@@ -66,12 +67,15 @@ class Locator:
             return unlocated
         stretch, T_odom_body = buffer.at(stamp) or (None, None)
         names = stretch or buffer.newest
-        T_body_camera = self.tree.lookup(names.body_frame, optical_frame, stamp, hold)
+        body_frame = self._body_frame(names.odom_frame, names.body_frame, optical_frame)
+        T_body_camera = self._mount
         if T_body_camera is None:
-            lack = f"no transform joins the odometry's frame '{names.body_frame}' to the camera's '{optical_frame}'"
+            T_body_camera = self.tree.lookup(body_frame, optical_frame, stamp, hold)
+        if T_body_camera is None:
+            lack = f"no transform joins the odometry's frame '{body_frame}' to the camera's '{optical_frame}'"
             return replace(unlocated, lack=lack)
         lack = "" if stretch else f"{buffer.newest.source} has no pose at the stamps of some images"
-        return Location(names.odom_frame, names.body_frame, T_body_camera, T_odom_body, stretch, lack)
+        return Location(names.odom_frame, body_frame, T_body_camera, T_odom_body, stretch, lack)
 
     def advance(self, location: Location, stamp: int, optical_frame: str) -> None:
         """Let go of the odometry from before an image that has been dealt with."""
@@ -82,6 +86,15 @@ class Locator:
         for buffer in self._buffers.values():
             buffer.finish()
 
+    def _body_frame(self, odom_frame: str, named: str, optical_frame: str) -> str:
+        """Odometry that gives both its frames one name moves the child of that frame which carries the camera."""
+        if named != odom_frame:
+            return named
+        ancestry = self.tree.ancestry(optical_frame)
+        if odom_frame in ancestry[1:]:
+            return ancestry[ancestry.index(odom_frame) - 1]
+        return frame_name(self._parameters.body_frame)
+
     def _chosen(self, optical_frame: str) -> OdometryBuffer | None:
         """Failing the frame that carries the camera, any other serves to say which transform is missing."""
         keys = (None, *self.tree.ancestry(optical_frame), *self._buffers)
@@ -91,12 +104,22 @@ class Locator:
         if key in self._buffers:
             self._buffers[key].add(sample)
         else:
-            self._buffers[key] = OdometryBuffer(sample, self._troubles)
+            self._buffers[key] = OdometryBuffer(sample, self._troubles, self._parameters.metric)
 
 
 def frame_name(name: str) -> str:
     """ROS 1 wrote a slash before frame names."""
     return name.lstrip("/")
+
+
+def _given_mount(text: str) -> Pose | None:
+    if not text:
+        return None
+    try:
+        x, y, z, qx, qy, qz, qw = map(float, text.replace(",", " ").split())
+        return from_row((x, y, z, qx, qy, qz, qw))
+    except (ValueError, InputError) as error:
+        raise ParameterError(f"parameter odometry.mount must be 'x y z qx qy qz qw', not {text!r}: {error}") from None
 
 
 def _check(pose: Pose, source: str) -> None:

@@ -25,7 +25,8 @@ class Stretch:
 
 
 class OdometryBuffer:
-    def __init__(self, first: Odometry, troubles: Troubles) -> None:
+    def __init__(self, first: Odometry, troubles: Troubles, metric: bool) -> None:
+        self._metric = metric
         self._troubles = troubles
         self._stretches: deque[Stretch] = deque(maxlen=MAX_STRETCHES)
         self._steps: deque[Step] = deque(maxlen=RECENT_STEPS)
@@ -69,7 +70,7 @@ class OdometryBuffer:
             self._jump(self._doubtful)
 
     def _consider(self, step: Step) -> None:
-        if is_motion(step, self._steps):
+        if is_motion(step, self._steps, self._metric):
             self._extend(step)
         else:
             self._doubtful = step
@@ -81,7 +82,7 @@ class OdometryBuffer:
             self._troubles.report("odometry outliers", f"{following.after.source} sent a stray pose; it is ignored")
             self._consider(bypass)
             return
-        if is_motion(doubtful, [*self._steps, following]):
+        if is_motion(doubtful, [*self._steps, following], self._metric):
             self._extend(doubtful)
         else:
             self._jump(doubtful)

@@ -16,7 +16,8 @@ MIN_SHARE_WHEN_FAR = 0.15
 class Selector:
     """Compares frames with the last keyframe of one session."""
 
-    def __init__(self) -> None:
+    def __init__(self, metric: bool) -> None:
+        self._metric = metric
         self._T_odom_camera: Pose | None = None
         self._thumbnail: Thumbnail | None = None
 
@@ -25,7 +26,11 @@ class Selector:
         if T_odom_camera is None or self._T_odom_camera is None:
             return True
         motion = between(self._T_odom_camera, T_odom_camera)
-        return distance(motion) >= factor * parameters.min_distance or angle(motion) >= factor * parameters.min_angle
+        if angle(motion) >= factor * parameters.min_angle:
+            return True
+        if not self._metric:  # No length is far, and any may be enough.
+            return factor == 1 and distance(motion) > 0
+        return distance(motion) >= factor * parameters.min_distance
 
     def select(self, image: Array, T_odom_camera: Pose | None, parameters: KeyframeParameters) -> bool:
         """Whether a frame that has moved is the next keyframe."""

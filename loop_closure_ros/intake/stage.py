@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array, Pose, between
@@ -28,9 +28,9 @@ class _Session:
     number: int
     first_frame: int
     rewinds: int
+    selector: Selector
     stretch: Stretch | None = None
     keyframes: int = 0
-    selector: Selector = field(default_factory=Selector)
 
 
 class CameraStage:
@@ -112,6 +112,8 @@ class CameraStage:
     def _add_frame(self, frame: Frame) -> None:
         number, clock = self.counts["frames"], self._clock
         self.counts["frames"] += 1
+        if frame.stamp:
+            frame = replace(frame, stamp=frame.stamp - round(self._config.odometry.image_delay * NANOSECONDS))
         if not clock.accept(frame.stamp):
             return
         self._optical_frame = frame_name(frame.optical_frame)
@@ -191,7 +193,8 @@ class CameraStage:
         session = self._session
         broken = session and session.stretch and location.stretch and location.stretch is not session.stretch
         if session is None or broken or entry.rewinds != session.rewinds:
-            session = self._session = _Session(self._next_session, entry.number, entry.rewinds)
+            selector = Selector(self._config.odometry.metric)
+            session = self._session = _Session(self._next_session, entry.number, entry.rewinds, selector)
             self._next_session += 1
             self.counts["sessions"] += 1
         session.stretch = session.stretch or location.stretch

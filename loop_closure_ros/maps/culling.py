@@ -1,86 +1,110 @@
-"""Deciding which keyframes add nothing to the map, so that a route driven again stops growing it.
+"""Dropping the keyframes that add nothing to the map, so that a route driven again stops growing it.
 
-A keyframe retraces the map if it and its predecessor each closed a strong loop, to places that the map already joins.
-It is redundant if its successor retraces the map too. So the first and the last of such a stretch stay, and their loops
-tie in whatever is new on either side.
+A keyframe is covered if a loop shows that the map holds most of its points. It is redundant if its two neighbours are
+covered too, so the first and the last of such a stretch stay. It is dropped only once its loop has been screened.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
-from loop_closure_ros.maps.map_file import MapFile
-from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
-from loop_closure_ros.records.loops import Kind, LoopConstraint, Verdict
+from loop_closure_ros.consistency.network import Network
+from loop_closure_ros.geometry.similarity import composed, fused
+from loop_closure_ros.records.edges import Culled, Edge, EdgeId, EdgeKind, GraphChange, StepKind
+from loop_closure_ros.records.keyframes import KeyframeId
+from loop_closure_ros.records.loops import Match
 
 MIN_INLIERS = 30
-MIN_INLIER_SHARE = 0.05  # Of the keyframe's features.
-MAX_WAITING = 12  # Keyframes in a row without a metric loop, as when one camera turns on the spot.
-MAX_HOPS = 12  # Along odometry and loops, between places that count as joined.
+MIN_OVERLAP = 0.7  # Share of a keyframe's features that lie among the loop's inliers.
+SCREENING_KEYFRAMES = 12  # For which a loop must have stood.
 
 
-@dataclass
-class Stretch:
-    """One robot's newest keyframes."""
+class Culling:
+    """Follows one session. An index cannot forget, so a keyframe that may be dropped is kept out of it."""
 
-    newest: KeyframeId | None = None
-    waiting: list[KeyframePose] = field(default_factory=list)  # On the disk, but kept out of the index for now.
-    cover: LoopConstraint | None = None  # The strong loop of the keyframe that was judged last.
+    def __init__(self) -> None:
+        self._undecided: KeyframeId | None = None
+        self._covers: deque[EdgeId | None] = deque([None, None], maxlen=2)  # Of the last two keyframes.
+        self._redundant: deque[EdgeId] = deque()  # The loop that covers each.
 
+    def stored(self, keyframe: KeyframeId) -> list[KeyframeId]:
+        """Take note of a new keyframe, and return it if it is needed whatever its verdict."""
+        last = self._covers[-1]
+        if last is None or last.target.number != keyframe.number - 1:
+            return [*self._release(), keyframe]
+        return []
 
-class Redundancy:
-    """Hands back each stored keyframe once, as needed or redundant. An index cannot forget, so it has to wait."""
-
-    def __init__(self, map_file: MapFile) -> None:
-        self._map = map_file
-        self._stretches: defaultdict[str, Stretch] = defaultdict(Stretch)
-
-    def stored(self, pose: KeyframePose, keep_all: bool) -> list[KeyframePose]:
-        """Take note of a new keyframe, and return those that are now known to be needed."""
-        stretch = self._stretches[pose.id.robot]
-        stretch.newest = pose.id
-        stretch.waiting.append(pose)
-        if not keep_all and stretch.cover and stretch.cover.query.id == _step(pose.id, -1):
+    def judged(self, keyframe: KeyframeId, loop: Match | None) -> list[KeyframeId]:
+        """Take the loop that could stand in for a keyframe, and return those keyframes that prove to be needed."""
+        covered = loop and loop.constraint.inliers >= MIN_INLIERS and loop.evidence.overlap >= MIN_OVERLAP
+        before = self._covers[-1]
+        follows = before is not None and before.target.number == keyframe.number - 1
+        self._covers.append(loop.edge.id if loop and covered else None)
+        if not follows:
             return []
-        needed, stretch.waiting = stretch.waiting, []
-        return needed
+        if not covered:
+            return [*self._release(), keyframe]
+        if self._undecided is not None and before is not None:
+            self._redundant.append(before)
+        self._undecided = keyframe
+        return []
 
-    def judged(self, verdict: Verdict) -> tuple[list[KeyframePose], list[KeyframeId]]:
-        """The keyframes that a verdict shows to be needed, and those that it shows to be redundant."""
-        stretch = self._stretches[verdict.query.robot]
-        if verdict.query != stretch.newest:  # It came late, and the keyframe was kept.
-            return [], []
-        before, stretch.cover, stretch.newest = stretch.cover, self._cover(verdict), None
-        if stretch.waiting and before and stretch.cover and self._joined(before.match.id, stretch.cover):
-            if self._ties_in(stretch.cover):
-                redundant, stretch.waiting = stretch.waiting[:-1], stretch.waiting[-1:]
-                return [], [pose.id for pose in redundant]
-            if len(stretch.waiting) < MAX_WAITING:
-                return [], []
-        needed, stretch.waiting = stretch.waiting, []
-        return needed, []
+    def screened(self, newest: int) -> list[EdgeId]:
+        """The loops of the redundant keyframes that may go, now that the session has reached this number."""
+        loops = []
+        while self._redundant and self._redundant[0].target.number <= newest - SCREENING_KEYFRAMES:
+            loops.append(self._redundant.popleft())
+        return loops
 
-    def _cover(self, verdict: Verdict) -> LoopConstraint | None:
-        own = [loop for loop in verdict.loops if loop.query.id == verdict.query]
-        best = max(own, key=lambda loop: loop.inliers, default=None)
-        features = len(self._map.view(verdict.query).features)
-        return best if best and best.inliers >= max(MIN_INLIERS, MIN_INLIER_SHARE * features) else None
+    def spare(self, is_affected: Callable[[EdgeId], bool]) -> list[KeyframeId]:
+        """The keyframes that are needed after all, because their loop has gone or the session has ended."""
+        spared = [loop.target for loop in self._redundant if is_affected(loop)]
+        self._redundant = deque(loop for loop in self._redundant if not is_affected(loop))
+        if self._covers[-1] is not None and is_affected(self._covers[-1]):
+            self._covers.append(None)
+            spared += self._release()
+        return spared
 
-    def _ties_in(self, loop: LoopConstraint) -> bool:
-        """Whether the loop can stand in for the odometry that is dropped before its query, or no loop could."""
-        ends = self._map.view(loop.query.id), self._map.view(loop.match.id)
-        return loop.kind is Kind.METRIC or any(end.camera is None or end.pose.T_odom_body is None for end in ends)
-
-    def _joined(self, start: KeyframeId, loop: LoopConstraint) -> bool:
-        """Whether a few steps lead from `start` to the loop's match, without the help of the loop's query."""
-        seen, front = {start, loop.query.id}, {start}
-        for _ in range(MAX_HOPS):
-            if loop.match.id in seen:
-                break
-            steps = (step for at in front for step in (_step(at, -1), _step(at, 1), *self._map.linked(at)))
-            front = {step for step in steps if step in self._map} - seen
-            seen |= front
-        return loop.match.id in seen
+    def _release(self) -> list[KeyframeId]:
+        keyframe, self._undecided = self._undecided, None
+        return [] if keyframe is None else [keyframe]
 
 
-def _step(keyframe: KeyframeId, by: int) -> KeyframeId:
-    return keyframe._replace(number=keyframe.number + by)
+def marginalised(keyframe: KeyframeId, anchor: KeyframeId, network: Network) -> GraphChange:
+    """Remove a keyframe, and hang its other neighbours on `anchor` instead, as a reduced pose graph does.
+
+    See Johannsson, Kaess, Fallon and Leonard, 2013. The edge to the anchor goes into each new one, so its covariance is
+    multiplied by their number.
+    """
+    by_neighbour: dict[KeyframeId, list[Edge]] = {}
+    for edge in network.edges_at(keyframe):
+        outward = edge if edge.source == keyframe else edge.reversed()
+        by_neighbour.setdefault(outward.target, []).append(outward)
+    merged = []
+    if anchor in by_neighbour:
+        inward = _fused(by_neighbour.pop(anchor)).reversed()
+        shared = len(by_neighbour) * inward.covariance
+        for neighbour, edges in by_neighbour.items():
+            outward = _fused(edges)
+            through = composed(inward.S_source_target, shared, outward.S_source_target, outward.covariance)
+            broken = StepKind.BROKEN if StepKind.BROKEN in (inward.step, outward.step) else None
+            edge = Edge(anchor, neighbour, EdgeKind.MERGED, *through, broken)
+            merged.append(_joined_with_existing(edge, network))
+    return GraphChange(edges=tuple(merged), culled=(Culled(keyframe, anchor),))
+
+
+def _joined_with_existing(edge: Edge, network: Network) -> Edge:
+    """The same two keyframes keep one merged edge."""
+    for oriented in (edge, edge.reversed()):
+        existing = network.edge(oriented.id)
+        if existing is not None:
+            return _fused([existing, oriented])
+    return edge
+
+
+def _fused(edges: Iterable[Edge]) -> Edge:
+    first, *others = edges
+    result = first.S_source_target, first.covariance
+    for edge in others:
+        result = fused(*result, edge.S_source_target, edge.covariance)
+    return replace(first, S_source_target=result[0], covariance=result[1])

@@ -10,38 +10,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from loop_closure_ros.errors import MapError
+from loop_closure_ros.maps.migration import migrate_format_1, present_format_1
+from loop_closure_ros.maps.schema import FORMAT_VERSION, SINCE_FORMAT_1, SINCE_FORMAT_2
 
 T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"LOOP", "big")
-FORMAT_VERSION = 1  # A change to the tables or their encodings takes a new version, and code to read the older ones.
 LOCK_WAIT = 30  # Seconds. A writer that starts has to wait for a reader that is loading the map.
 START_LOG = "PRAGMA journal_mode = WAL"  # A temporary file ignores it.
-
-OWNER = "INTEGER NOT NULL REFERENCES keyframes ON DELETE CASCADE"
-SCHEMA = f"""
-CREATE TABLE properties (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE keyframes (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, robot TEXT NOT NULL, session INTEGER NOT NULL, number INTEGER NOT NULL,
-    frame INTEGER NOT NULL, stamp INTEGER NOT NULL, T_odom_body BLOB, T_body_camera BLOB NOT NULL,
-    odom_frame TEXT NOT NULL, body_frame TEXT NOT NULL, UNIQUE (robot, session, number));
-CREATE TABLE features (
-    keyframe {OWNER} PRIMARY KEY, width INTEGER NOT NULL, height INTEGER NOT NULL, camera TEXT,
-    pixels BLOB NOT NULL, sigmas BLOB NOT NULL, descriptors BLOB NOT NULL, nearness BLOB);
-CREATE TABLE images (
-    keyframe {OWNER} PRIMARY KEY, image BLOB NOT NULL, depth BLOB,
-    right_image BLOB, right_camera TEXT, T_camera_right BLOB);
-CREATE TABLE preceding_images (
-    keyframe {OWNER}, position INTEGER NOT NULL, image BLOB NOT NULL, PRIMARY KEY (keyframe, position));
-CREATE TABLE descriptions (keyframe {OWNER} PRIMARY KEY, description BLOB NOT NULL);
-CREATE TABLE model (name TEXT PRIMARY KEY, value BLOB NOT NULL);
-CREATE TABLE loops (
-    query_keyframe {OWNER}, match_keyframe {OWNER}, kind TEXT NOT NULL, T_match_query BLOB NOT NULL,
-    covariance BLOB NOT NULL, inliers INTEGER NOT NULL, score REAL NOT NULL, retraction TEXT,
-    UNIQUE (query_keyframe, match_keyframe));
-CREATE INDEX loops_by_match ON loops (match_keyframe);
-CREATE TABLE graph (keyframe {OWNER} PRIMARY KEY, T_map_body BLOB NOT NULL);
-"""
 
 
 class Database:
@@ -50,20 +26,25 @@ class Database:
     def __init__(self, path: Path | None, read_only: bool) -> None:
         self.path, self._read_only = path, read_only
         self.name = f"the map {path}" if path else "the temporary map"
+        self.version = FORMAT_VERSION  # Of the file.
         with self._explained("open"), ExitStack() as stack:
             self._connection = self._open_to_read(stack) if read_only else self._open_to_write(stack)
+            if self.version == 1:
+                with _decoding():
+                    present_format_1(self._connection)
             self._resources = stack.pop_all()
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
 
     def close(self) -> None:
         self._resources.close()
 
     def read(self, decode: Callable[..., T], query: str, *values: Any) -> Iterator[T]:
         """Each row of the answer, with its columns passed through `decode`."""
-        with self._explained("read"):
-            try:
-                yield from starmap(decode, self._connection.execute(query, values))
-            except (ValueError, TypeError, KeyError) as error:
-                raise sqlite3.DatabaseError(error) from error
+        with self._explained("read"), _decoding():
+            yield from starmap(decode, self._connection.execute(query, values))
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -74,12 +55,20 @@ class Database:
         with self._explained("read" if self._read_only else "write"), self._connection:
             if not self._read_only:  # No sooner, so that a map that is refused after opening stays untouched.
                 self._connection.execute(START_LOG)
+                self._migrate()
             self._connection.execute("BEGIN")
             yield self._connection
 
     def copy_to(self, path: Path) -> None:
         with self._explained("copy"):
             self._connection.execute("VACUUM INTO ?", (str(path),))
+
+    def _migrate(self) -> None:
+        if self.version == 1:
+            self._connection.execute("BEGIN")
+            migrate_format_1(self._connection)
+            self._connection.commit()
+            self.version = FORMAT_VERSION
 
     def _open_to_read(self, stack: ExitStack) -> sqlite3.Connection:
         if self.path is None:
@@ -103,7 +92,9 @@ class Database:
         if is_new:
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             connection.execute(START_LOG)
-            connection.executescript(f"BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+            connection.executescript(
+                f"BEGIN; {SINCE_FORMAT_1} {SINCE_FORMAT_2} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
+            )
         return connection
 
     def _lock(self, path: Path, stack: ExitStack) -> None:
@@ -134,6 +125,7 @@ class Database:
             raise MapError(f"{self.name} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
         if size % page_size and not logged:  # After a full disk, the log holds the rest of the last page.
             raise MapError(f"{self.name} is truncated")
+        self.version = version or FORMAT_VERSION
         return bool(version)
 
     @contextmanager
@@ -146,6 +138,15 @@ class Database:
             damaged = type(error) is sqlite3.DatabaseError
             cause = f"it is truncated, damaged or not a map ({error})" if damaged else error
             raise MapError(f"cannot {action} {self.name}: {cause}") from error
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    """A value that does not decode is damage."""
+    try:
+        yield
+    except (ValueError, TypeError, KeyError) as error:
+        raise sqlite3.DatabaseError(error) from error
 
 
 def _connect(path: Path | None, mode: str) -> "closing[sqlite3.Connection]":

@@ -42,9 +42,9 @@ def export_map(map_file: MapFile, folder: Path, images: bool = False) -> None:
 
 def _points(view: View, T_map_body: Pose) -> Array:
     """The features whose range depth or stereo measured well, in the map's frame."""
-    if view.camera is None or view.features.nearness is None:
+    if view.camera is None or view.features.inverse_depths is None:
         return np.empty((0, 3))
-    nearness, sigma = view.features.nearness.T
+    nearness, sigma = view.features.inverse_depths.T
     sure = sigma < MAX_RANGE_ERROR * nearness
     points = view.camera.rays(view.features.pixels[sure]) / nearness[sure, None]
     T_map_camera = T_map_body @ view.pose.T_body_camera

@@ -3,11 +3,12 @@
 import json
 import sqlite3
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from loop_closure_ros.errors import MapError
 from loop_closure_ros.geometry.poses import Array, Pose
@@ -21,8 +22,11 @@ from loop_closure_ros.maps.encoding import (
     unpack_image,
     unpack_matrix,
 )
+from loop_closure_ros.records.edges import Edge, GraphChange
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import LoopConstraint, Retraction
+
+T = TypeVar("T")
 
 CACHED_VIEWS = 128
 
@@ -38,13 +42,12 @@ class MapFile:
         self.read_only = read_only
         self._database = Database(self.path, read_only)
         self._views: OrderedDict[KeyframeId, View] = OrderedDict()
+        self._features = ""
         try:
-            self._poses = dict(self._database.read(rows.read_pose, "SELECT * FROM keyframes ORDER BY id"))
-            self._features = self.properties().get("features")
+            self._read_keyframes()
         except MapError:
             self.close()
             raise
-        self._rows = {pose.id: row for row, pose in self._poses.items()}
 
     def close(self) -> None:
         self._database.close()
@@ -61,6 +64,10 @@ class MapFile:
     def __contains__(self, keyframe: KeyframeId) -> bool:
         return keyframe in self._rows
 
+    @property
+    def format_version(self) -> int:
+        return self._database.version
+
     def size(self) -> int:
         """In bytes, with what is still in the write-ahead log."""
         return max(self._database.read(int, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
@@ -76,23 +83,31 @@ class MapFile:
     def view(self, keyframe: KeyframeId) -> View:
         view = self._views.get(keyframe)
         if view is None:
-            view = self._read_one(rows.read_view, "features", keyframe, self._poses[self._row(keyframe)])
-            if self.read_only and self.properties().get("features") != self._features:
+            if self.read_only and self.properties().get("features", "") != self._features:
                 raise MapError(f"{self._database.name} was converted to other features while in use; open it again")
-        self._remember(view)
+            decode = partial(rows.read_view, self._poses[self._row(keyframe)])
+            view = self._read_one(decode, rows.VIEW, keyframe, self._features)
+        self.remember(view)
         return view
 
+    def remember(self, view: View) -> None:
+        """`view` gives this one for as long as it is among the most recently used."""
+        self._views[view.pose.id] = view
+        self._views.move_to_end(view.pose.id)
+        if len(self._views) > CACHED_VIEWS:
+            self._views.popitem(last=False)
+
     def image(self, keyframe: KeyframeId) -> Array:
-        return self._read_one(lambda image, *_: unpack_image(image), "images", keyframe)
+        return self._read_one(lambda image, *_: unpack_image(image), rows.IMAGES, keyframe)
 
     def jpeg(self, keyframe: KeyframeId) -> bytes:
-        return self._read_one(lambda image, *_: image, "images", keyframe)
+        return self._read_one(lambda image, *_: image, rows.IMAGES, keyframe)
 
     def keyframe(self, keyframe: KeyframeId) -> Keyframe:
         """The keyframe as it was stored, but for the compression of its images."""
         query = "SELECT image FROM preceding_images WHERE keyframe = ? ORDER BY position"
         preceding = tuple(self._database.read(unpack_image, query, self._row(keyframe)))
-        return self._read_one(rows.read_keyframe, "images", keyframe, self.view(keyframe), preceding)
+        return self._read_one(partial(rows.read_keyframe, self.view(keyframe), preceding), rows.IMAGES, keyframe)
 
     def descriptions(self, keyframes: Iterable[KeyframeId]) -> Iterator[Array]:
         """In the given order."""
@@ -112,35 +127,52 @@ class MapFile:
         """The loops that stand."""
         return [loop for loop, retraction in self.loops() if retraction is None]
 
-    def linked(self, keyframe: KeyframeId) -> list[KeyframeId]:
-        """The keyframes at the other ends of this one's loops."""
-        query = """SELECT query_keyframe + match_keyframe - ?1 FROM loops
-                   WHERE (query_keyframe = ?1 OR match_keyframe = ?1) AND retraction IS NULL"""
-        return [self._poses[row].id for row in self._database.read(int, query, self._row(keyframe))]
+    def holds_loop(self, query: KeyframeId, match: KeyframeId) -> bool:
+        """Whether a loop between the two stands."""
+        question = "SELECT 1 FROM loops WHERE query_keyframe = ? AND match_keyframe = ? AND retraction IS NULL"
+        return any(list(self._database.read(bool, question, self._rows.get(query), self._rows.get(match))))
+
+    def edges(self) -> list[Edge]:
+        edges = self._database.read(partial(rows.read_edge, self._poses), "SELECT * FROM edges ORDER BY rowid")
+        return [edge for edge in edges if edge]
+
+    def graph(self) -> GraphChange:
+        """Every keyframe and edge."""
+        return GraphChange(tuple(self.poses()), tuple(self.edges()))
 
     def corrected(self) -> dict[KeyframeId, Pose]:
         """`T_map_body` as the pose graph last gave it. The newest keyframes may be missing."""
         return dict(pair for pair in self._database.read(self._read_corrected, "SELECT * FROM graph") if pair)
 
     def add(self, keyframe: Keyframe, view: View, description: Array) -> None:
-        with self._database.transaction() as sql:
-            row = _put(sql, "keyframes", None, *rows.pose_columns(keyframe.pose))
-            _put(sql, "features", row, *rows.view_columns(view))
-            _put(sql, "images", row, *rows.image_columns(keyframe))
+        with self.atomically(), self._database.transaction() as sql:
+            row = _put(sql, "keyframes", None, *rows.pose_columns(view.pose))
+            self._poses[row], self._rows[view.pose.id] = view.pose, row
+            self.set_view(view)
+            _put(sql, "view_images", row, 0, *rows.image_columns(keyframe))
             _put(sql, "descriptions", row, pack_array(description))
             for position, image in enumerate(keyframe.preceding):
                 _put(sql, "preceding_images", row, position, pack_image(image))
-        self._poses[row], self._rows[keyframe.pose.id] = keyframe.pose, row
-        self._remember(view)
+        self.remember(view)
 
     def remove(self, keyframes: Iterable[KeyframeId]) -> None:
-        """Delete keyframes, with their loops. Later ones reuse the space."""
-        doomed = {keyframe: self._row(keyframe) for keyframe in keyframes}
+        """Delete keyframes, with their loops and edges. Later ones reuse the space."""
+        with self.atomically(), self._database.transaction() as sql:
+            for keyframe in list(keyframes):
+                sql.execute("DELETE FROM keyframes WHERE id = ?", (self._row(keyframe),))
+                del self._poses[self._rows.pop(keyframe)]
+                self._views.pop(keyframe, None)
+
+    def apply(self, change: GraphChange) -> None:
+        """Store what a change does to the edges between stored keyframes, and delete the keyframes that it culls."""
         with self._database.transaction() as sql:
-            sql.executemany("DELETE FROM keyframes WHERE id = ?", ((row,) for row in doomed.values()))
-        for keyframe, row in doomed.items():
-            del self._rows[keyframe], self._poses[row]
-            self._views.pop(keyframe, None)
+            for edge in change.edges:
+                if edge.source in self and edge.target in self:
+                    _put(sql, "edges", self._rows[edge.source], self._rows[edge.target], *rows.edge_columns(edge))
+            for source, target, kind in change.removed:
+                ends = self._rows.get(source), self._rows.get(target)
+                sql.execute("DELETE FROM edges WHERE source = ? AND target = ? AND kind = ?", (*ends, kind.value))
+            self.remove(culled.keyframe for culled in change.culled)
 
     def add_loops(self, loops: Iterable[LoopConstraint]) -> None:
         """Store those loops that are new and join two stored keyframes."""
@@ -163,9 +195,33 @@ class MapFile:
             sql.executemany("INSERT OR REPLACE INTO graph VALUES (?, ?)", known)
 
     def set_view(self, view: View) -> None:
-        self._views.pop(view.pose.id, None)
+        """Its features are of the kind that the property `features` names, and replace all others."""
+        row = self._row(view.pose.id)
         with self._database.transaction() as sql:
-            _put(sql, "features", self._row(view.pose.id), *rows.view_columns(view))
+            for table in ("view_features", "inverse_depths"):
+                sql.execute(f"DELETE FROM {table} WHERE keyframe = ?", (row,))
+            _put(sql, "views", row, 0, *rows.view_columns(view))
+            _put(sql, "view_features", row, 0, self._features, *rows.feature_columns(view.features))
+            self.set_inverse_depths(view)
+        self._views.pop(view.pose.id, None)
+
+    def set_inverse_depths(self, view: View) -> None:
+        if view.features.inverse_depths is not None:
+            with self._database.transaction() as sql:
+                depths = pack_array(view.features.inverse_depths)
+                _put(sql, "inverse_depths", self._row(view.pose.id), 0, self._features, depths)
+            self.remember(replace(view, pose=self._poses[self._row(view.pose.id)]))
+
+    def set_setup(self, pose: KeyframePose, calibrated: bool) -> None:
+        """Give a keyframe another mount, and drop a calibration that has proved wrong."""
+        row = self._row(pose.id)
+        with self._database.transaction() as sql:
+            sql.execute("UPDATE views SET T_body_camera = ? WHERE keyframe = ?", (pack_matrix(pose.T_body_camera), row))
+            if not calibrated:
+                sql.execute("UPDATE views SET camera = NULL WHERE keyframe = ?", (row,))
+                sql.execute("DELETE FROM inverse_depths WHERE keyframe = ?", (row,))
+        self._poses[row] = pose
+        self._views.pop(pose.id, None)
 
     def set_description(self, keyframe: KeyframeId, description: Array) -> None:
         with self._database.transaction() as sql:
@@ -174,6 +230,7 @@ class MapFile:
     def set_properties(self, **properties: str) -> None:
         with self._database.transaction() as sql:
             sql.executemany("INSERT OR REPLACE INTO properties VALUES (?, ?)", properties.items())
+        self._features = properties.get("features", self._features)
 
     def set_model(self, state: Mapping[str, Array]) -> None:
         with self._database.transaction() as sql:
@@ -184,11 +241,14 @@ class MapFile:
     @contextmanager
     def atomically(self) -> Iterator[None]:
         """Join many reads or `set_` calls into one transaction, which is also faster."""
+        outermost = not self._database.in_transaction
         try:
             with self._database.transaction():
                 yield
         except BaseException:
-            self._views.clear()
+            if outermost and not self.read_only:
+                self._views.clear()
+                self._read_keyframes()
             raise
 
     def copy_to(self, path: Path) -> None:
@@ -208,18 +268,16 @@ class MapFile:
             raise MapError(f"{self._database.name} holds no keyframe {keyframe}")
         return self._rows[keyframe]
 
-    def _read_one(self, decode: Any, table: str, keyframe: KeyframeId, *known: Any) -> Any:
-        query = f"SELECT * FROM {table} WHERE keyframe = ?"
-        found = list(self._database.read(lambda _, *columns: decode(*known, *columns), query, self._row(keyframe)))
+    def _read_one(self, decode: Callable[..., T], query: str, keyframe: KeyframeId, *values: Any) -> T:
+        found = list(self._database.read(decode, query, self._row(keyframe), *values))
         if not found:
             raise MapError(f"{self._database.name} no longer holds keyframe {keyframe}")
         return found[0]
 
-    def _remember(self, view: View) -> None:
-        self._views[view.pose.id] = view
-        self._views.move_to_end(view.pose.id)
-        if len(self._views) > CACHED_VIEWS:
-            self._views.popitem(last=False)
+    def _read_keyframes(self) -> None:
+        self._poses = dict(self._database.read(rows.read_pose, rows.POSES))
+        self._rows = {pose.id: row for row, pose in self._poses.items()}
+        self._features = self.properties().get("features", "")
 
 
 def _put(sql: sqlite3.Connection, table: str, *columns: Any, on_conflict: str = "REPLACE") -> int:

@@ -4,62 +4,59 @@ import json
 from typing import TYPE_CHECKING
 
 from loop_closure_ros.geometry.poses import Pose, between
+from loop_closure_ros.graph.frames import owner_of_map
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.parameters.declare import changed, values
-from loop_closure_ros.records.keyframes import KeyframeId
-from loop_closure_ros.records.loops import Kind
+from loop_closure_ros.parameters.graph import GraphParameters
+from loop_closure_ros.records.keyframes import KeyframeId, SessionId
 
 if TYPE_CHECKING:
     from loop_closure_ros.graph.stage import PoseGraphStage
 
-Route = tuple[str, int]
-
 
 def remember_graph_parameters(map_file: MapFile, config: Config) -> None:
     """So that the map's graph can be solved again, anywhere, as it was on the robot."""
-    numbers = {name: value for name, value in values(config).items() if type(value) in (int, float)}
-    chosen = {name: value for name, value in numbers.items() if name.startswith(("graph.", "odometry."))}
-    map_file.set_properties(graph=json.dumps(chosen))
+    map_file.set_properties(graph=json.dumps({"graph.dof": config.graph.dof}))
 
 
 def solved_graph(map_file: MapFile) -> "PoseGraphStage":
     from loop_closure_ros.graph.stage import PoseGraphStage  # GTSAM takes long to load.
 
-    stored, known = json.loads(map_file.properties().get("graph", "{}")), values(Config())
-    config = changed(Config(), {name: value for name, value in stored.items() if name in known})
-    graph = PoseGraphStage(config, keep_history=True)
-    graph.restore(map_file.poses(), map_file.constraints(), map_file.corrected())
-    graph.finish()
+    stored = json.loads(map_file.properties().get("graph", "{}"))
+    graph = PoseGraphStage(GraphParameters(dof=stored.get("graph.dof", GraphParameters.dof)))
+    graph.restore(map_file.graph(), map_file.corrected())
     return graph
 
 
 def map_poses(map_file: MapFile) -> dict[KeyframeId, Pose]:
-    """`T_map_body` of each keyframe that has odometry.
+    """`T_map_body` of each keyframe that has one.
 
     Those newer than the pose graph's stored result follow it by odometry. If it lacks a whole session, it is solved.
     """
     placed = map_file.corrected()
-    last: dict[Route, tuple[Pose, Pose]] = {}
+    last: dict[SessionId, tuple[Pose, Pose]] = {}
     for pose in map_file.poses():
         if pose.T_odom_body is None:
             continue
         if pose.id not in placed:
-            if pose.id.route not in last:
+            if pose.id.session_id not in last:
                 return solved_graph(map_file).poses()
-            T_map_before, T_odom_before = last[pose.id.route]
+            T_map_before, T_odom_before = last[pose.id.session_id]
             placed[pose.id] = T_map_before @ between(T_odom_before, pose.T_odom_body)
-        last[pose.id.route] = placed[pose.id], pose.T_odom_body
+        last[pose.id.session_id] = placed[pose.id], pose.T_odom_body
     return placed
 
 
-def frames_of_sessions(map_file: MapFile) -> dict[Route, int]:
-    """Sessions that metric loops join get the same number. The oldest one's is 0: that is the map's frame."""
-    routes = dict.fromkeys(pose.id.route for pose in map_file.poses() if pose.T_odom_body is not None)
-    frames = {route: rank for rank, route in enumerate(routes)}
-    joins = {(loop.query.id.route, loop.match.id.route) for loop in map_file.constraints() if loop.kind is Kind.METRIC}
-    for join in joins:
+def frames_of_sessions(map_file: MapFile) -> dict[SessionId, int]:
+    """Sessions that loops with a pose join get the same number. That of the map's frame is 0."""
+    edges = [edge for edge in map_file.edges() if edge.has_position]
+    tracked = {edge.target for edge in edges}
+    placed = (pose.id for pose in map_file.poses() if pose.T_odom_body is not None or pose.id in tracked)
+    sizes = {keyframe.session_id: keyframe.number + 1 for keyframe in placed}
+    frames = {session: rank for rank, session in enumerate(sizes, 1)}
+    for join in {(edge.source.session_id, edge.target.session_id) for edge in edges}:
         if set(join) <= frames.keys():
-            older, newer = sorted(frames[route] for route in join)
-            frames = {route: older if frame == newer else frame for route, frame in frames.items()}
-    return frames
+            older, newer = sorted(frames[session] for session in join)
+            frames = {session: older if frame == newer else frame for session, frame in frames.items()}
+    owner = owner_of_map(sizes, frames)
+    return {session: 0 if owner and frame == frames[owner] else frame for session, frame in frames.items()}

@@ -6,6 +6,8 @@ from functools import lru_cache
 from sys import intern
 from typing import Any
 
+import numpy as np
+
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.maps.encoding import (
     narrowed,
@@ -22,7 +24,8 @@ from loop_closure_ros.maps.encoding import (
     unpack_matrix,
     widened,
 )
-from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, View
+from loop_closure_ros.records.edges import Edge, EdgeKind, StepKind
+from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, Unit, View
 from loop_closure_ros.records.loops import Kind, LoopConstraint
 
 Columns = tuple[Any, ...]
@@ -30,10 +33,18 @@ Columns = tuple[Any, ...]
 _unpack_mount = lru_cache(maxsize=64)(unpack_matrix)
 
 
+POSES = """SELECT id, robot, session, number, frame, stamp, T_odom_body, views.T_body_camera, odom_frame, body_frame
+    FROM keyframes LEFT JOIN views ON keyframe = id AND view = 0 ORDER BY id"""
+VIEW = """SELECT width, height, camera, unit, velocity, pixels, sigmas, descriptors,
+    (SELECT inverse_depths FROM inverse_depths WHERE keyframe = ?1 AND view = 0 AND kind = ?2)
+    FROM views JOIN view_features USING (keyframe, view) WHERE keyframe = ?1 AND view = 0 AND kind = ?2"""
+IMAGES = """SELECT image, depth, right_image, right_camera, T_camera_right FROM view_images
+    WHERE keyframe = ? AND view = 0"""
+
+
 def pose_columns(pose: KeyframePose) -> Columns:
     counters = map(int, (pose.id.session, pose.id.number, pose.frame, pose.stamp))
-    transforms = optional(pack_matrix, pose.T_odom_body), pack_matrix(pose.T_body_camera)
-    return pose.id.robot, *counters, *transforms, pose.odom_frame, pose.body_frame
+    return pose.id.robot, *counters, optional(pack_matrix, pose.T_odom_body), pose.odom_frame, pose.body_frame
 
 
 def read_pose(row: int, *columns: Any) -> tuple[int, KeyframePose]:
@@ -45,20 +56,44 @@ def read_pose(row: int, *columns: Any) -> tuple[int, KeyframePose]:
 
 
 def view_columns(view: View) -> Columns:
-    features = view.features
-    arrays = features.pixels, features.sigmas, narrowed(features.descriptors), features.nearness
-    return *map(int, view.size), optional(pack_camera, view.camera), *(optional(pack_array, a) for a in arrays)
+    camera = optional(pack_camera, view.camera)
+    return (
+        pack_matrix(view.pose.T_body_camera),
+        *map(int, view.size),
+        camera,
+        view.unit.value,
+        pack_array(view.velocity),
+    )
+
+
+def feature_columns(features: Features) -> Columns:
+    return tuple(map(pack_array, (features.pixels, features.sigmas, narrowed(features.descriptors))))
 
 
 def read_view(pose: KeyframePose, *columns: Any) -> View:
-    width, height, camera, pixels, sigmas, descriptors, nearness = columns
-    arrays = (
+    width, height, camera, unit, velocity, pixels, sigmas, descriptors, inverse_depths = columns
+    features = Features(
         unpack_array(pixels),
         unpack_array(sigmas),
         widened(unpack_array(descriptors)),
-        optional(unpack_array, nearness),
+        optional(unpack_array, inverse_depths),
     )
-    return View(pose, (width, height), optional(unpack_camera, camera), Features(*arrays))
+    velocity = np.zeros(6) if velocity is None else unpack_array(velocity)
+    return View(pose, (width, height), optional(unpack_camera, camera), features, Unit(unit), velocity)
+
+
+def edge_columns(edge: Edge) -> Columns:
+    step = None if edge.step is None else edge.step.value
+    return edge.kind.value, pack_matrix(edge.S_source_target), pack_matrix(edge.covariance), step
+
+
+def read_edge(poses: Mapping[int, KeyframePose], source: int, target: int, *columns: Any) -> Edge | None:
+    """None for an edge to a keyframe that was stored after `poses` were read."""
+    if source not in poses or target not in poses:
+        return None
+    kind, S_source_target, covariance, step = columns
+    matrices = unpack_matrix(S_source_target), unpack_matrix(covariance, 7)
+    return Edge(poses[source].id, poses[target].id, EdgeKind(kind), *matrices, optional(StepKind, step))
 
 
 def image_columns(keyframe: Keyframe) -> Columns:

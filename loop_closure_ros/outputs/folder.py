@@ -62,14 +62,18 @@ def _write_results(folder: Path, pipeline: Pipeline, title: str, log: SearchLog)
     if pipeline.graph is not None:
         from loop_closure_ros.graph.g2o import write_g2o  # Loads GTSAM.
 
-        write_trajectory(folder / "trajectory.txt", *pipeline.trajectory())
-        write_g2o(folder / "graph.g2o", pipeline.graph)
+        stamps, poses = pipeline.trajectory()
+        if stamps:
+            write_trajectory(folder / "trajectory.txt", stamps, poses)
+            write_g2o(folder / "graph.g2o", pipeline.graph)
+    corrected = {keyframe.id: pipeline.corrected(keyframe.id) for keyframe in pipeline.keyframes}
+    corrected |= {} if pipeline.graph is None else pipeline.graph.poses()
     write_report(
         folder / "report.html",
         title=title,
         summary=summarise(pipeline),
         keyframes=pipeline.keyframes,
-        corrected={} if pipeline.graph is None else pipeline.graph.poses(),
+        corrected={keyframe: pose for keyframe, pose in corrected.items() if pose is not None},
         loops=pipeline.loops,
         retracted=pipeline.retracted,
         log=log,

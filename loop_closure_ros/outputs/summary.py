@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from loop_closure_ros.accounts import KEYFRAME_ACTIVITIES
 from loop_closure_ros.parameters.declare import values
 from loop_closure_ros.pipeline import Pipeline
+from loop_closure_ros.profiler import KEYFRAME_ACTIVITIES
+from loop_closure_ros.records.edges import StepKind
 
 
 def summarise(pipeline: Pipeline) -> dict[str, Any]:
@@ -17,6 +18,8 @@ def summarise(pipeline: Pipeline) -> dict[str, Any]:
         "map_keyframes": len(pipeline.place.map),
         "loops": len(pipeline.loops),
         "retracted": len(pipeline.retracted),
+        "steps": {kind.value: pipeline.place.counts[f"steps.{kind.value}"] for kind in StepKind},
+        "findings": list(pipeline.place.findings.values()),
         "cpu_ms_per_keyframe": round(milliseconds / max(1, keyframes), 3),
         "cpu_seconds": {activity: round(spent, 4) for activity, spent in seconds.items()},
         "counts": {stage: dict(counts) for stage, counts in pipeline.counts.items()},

@@ -38,7 +38,7 @@ def _loop_row(loop: LoopConstraint, retraction: str) -> list[object]:
         *(f"{value:.9f}" for value in to_row(loop.T_match_query)),
         *(query.id.session, match.id.session),
         *map(spreadsheet_text, (query.id.robot, match.id.robot, loop.id, retraction)),
-        *(f"{value:.9g}" for value in loop.covariance[UPPER]),
+        *map(repr, loop.covariance[UPPER].tolist()),  # Rounded, it may not be positive definite.
     ]
 
 

@@ -32,6 +32,17 @@ class OdometryParameters:
     odom_frame: str = param("odom", "Fixed frame of odometry that comes from TF.", read_only=True)
     body_frame: str = param("base_link", "Moving frame of odometry whose messages name none.", read_only=True)
     wait: float = param(1.0, "Seconds that an image waits for its odometry, calibration or trigger.", (0.0, 10.0))
-    translation_drift: float = param(0.02, "Position error of odometry, in metres per metre moved.", (0.0001, 1.0))
-    rotation_drift: float = param(0.02, "Rotation error of odometry, in radians per radian turned.", (0.0001, 1.0))
-    heading_drift: float = param(0.002, "Rotation error of odometry, in radians per metre moved.", (0.0, 1.0))
+    metric: bool = param(True, "False if the odometry's unit is arbitrary, as from one camera.", read_only=True)
+    image_delay: float = param(
+        0.0, "Seconds by which the images are stamped later than the odometry.", (-10.0, 10.0), read_only=True
+    )
+    mount: str = param(
+        "", "The optical frame in the odometry's child frame, as 'x y z qx qy qz qw'; from TF if empty.", read_only=True
+    )
+    translation_drift: float = param(
+        0.02, "First guess of the odometry's position error, in metres per metre moved.", (0.0001, 1.0)
+    )
+    rotation_drift: float = param(
+        0.02, "First guess of its rotation error, in radians per radian turned.", (0.0001, 1.0)
+    )
+    heading_drift: float = param(0.002, "First guess of its rotation error, in radians per metre moved.", (0.0, 1.0))

@@ -14,6 +14,8 @@ class FeatureParameters:
 
 @dataclass(frozen=True)
 class SearchParameters:
-    skip_recent: int = param(30, "Newest keyframes of the current session that are not searched.", (1, 100000))
+    skip_recent: int = param(
+        30, "Newest keyframes of the session that are not searched, nor are those still in view.", (1, 100000)
+    )
     candidates: int = param(4, "Most places proposed for one keyframe.", (1, 20))
     verdict_timeout: float = param(5.0, "Seconds that the place node waits for a verdict.", (0.01, 600.0))

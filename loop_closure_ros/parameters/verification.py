@@ -14,5 +14,7 @@ class VerificationParameters:
         0.84, "Share of the shared view's features over which a sharp match must spread.", (0.0, 1.0)
     )
     max_drift: float = param(
-        0.15, "Largest drift of odometry, per metre travelled, that is believed without a long agreement.", (0.0, 10.0)
+        0.15,
+        "Largest correction that a loop may ask for, per metre travelled, even if the gate allows more.",
+        (0.0, 10.0),
     )

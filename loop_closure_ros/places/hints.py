@@ -49,7 +49,7 @@ class Hints:
         if hint is None or not hint.left:
             return searchable
         hint.left -= 1
-        if hint.start is None or hint.start.id.route != query.id.route:
+        if hint.start is None or hint.start.id.session_id != query.id.session_id:
             hint.start = query
         T_odom_start, T_odom_body, moved = hint.start.T_odom_body, query.T_odom_body, 0.0
         if T_odom_start is not None and T_odom_body is not None:

@@ -7,6 +7,7 @@ from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.index import PlaceIndex
 from loop_closure_ros.places.registry import make_backend
+from loop_closure_ros.records.keyframes import Unit
 
 
 def reindex(map_file: MapFile, config: Config, extract: bool = False) -> None:
@@ -18,8 +19,11 @@ def reindex(map_file: MapFile, config: Config, extract: bool = False) -> None:
     with map_file.atomically():
         if extract or map_file.properties().get("features") != config.feature_kind:
             extractor = Extractor(config)
+            stored_kind = map_file.properties().get("features", "")
             for pose in map_file.poses():
-                features = extractor.extract(map_file.keyframe(pose.id))
-                map_file.set_view(replace(map_file.view(pose.id), features=features))
+                map_file.set_properties(features=stored_kind)
+                view = replace(map_file.view(pose.id), features=extractor.extract(map_file.keyframe(pose.id)))
+                map_file.set_properties(features=config.feature_kind)
+                map_file.set_view(view.with_unit(metric_odometry=view.unit is not Unit.ARBITRARY))
         map_file.set_properties(identity="")
         PlaceIndex(backend, map_file)

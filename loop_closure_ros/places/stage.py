@@ -1,44 +1,69 @@
-"""The place stage: extract features, search the map, propose candidates and store the keyframe."""
+"""The place stage: all that happens to a keyframe beside the map, in the same order live and offline."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from loop_closure_ros.consistency.judge import Judge, graph_edge
 from loop_closure_ros.errors import MapError
 from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.poses import Array, Pose
-from loop_closure_ros.maps.culling import Redundancy
+from loop_closure_ros.maps.culling import SCREENING_KEYFRAMES, Culling
+from loop_closure_ros.maps.keeper import MapKeeper
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.placement import frames_of_sessions, map_poses, remember_graph_parameters
+from loop_closure_ros.maps.rows import loop_ends
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.backend import Backend
 from loop_closure_ros.places.hints import Hints, distances_outside
 from loop_closure_ros.places.index import PlaceIndex
-from loop_closure_ros.places.proposals import Proposer
 from loop_closure_ros.places.registry import make_backend
 from loop_closure_ros.places.relocalisation import CANDIDATES, localise, places_to_try
-from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
+from loop_closure_ros.places.retrieval import MAX_VIEW_DISTANCE, Retrieval
+from loop_closure_ros.records.edges import EdgeId, EdgeKind, GraphChange
+from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, SessionId, View
 from loop_closure_ros.records.localisation import Localisation, Region
-from loop_closure_ros.records.loops import LoopCandidates, Retraction, Verdict
+from loop_closure_ros.records.loops import Candidate, Decision, LoopCandidates, Retraction, Verdict
 from loop_closure_ros.stopwatch import Stopwatch
+from loop_closure_ros.tracking.self_checks import SelfChecks
+from loop_closure_ros.tracking.tracker import Tracked, Tracker
+from loop_closure_ros.tracking.visual_odometry import triangulated
 
-GROUPS_OF_OTHER_STAGES = ("keyframes", "odometry", "features", "search", "verification", "graph")
+NOT_OF_THE_INDEX = ("keyframes", "odometry", "features", "search", "verification", "graph", "link", "use_sim_time")
+NEAREST_KEYFRAMES = 2000  # Through the graph. Among these, one near the predicted pose is proposed.
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
 class Prepared:
-    """A keyframe with its features."""
+    """A keyframe with its features, and what each step has found of it."""
 
     keyframe: Keyframe
     view: View
+    tracked: Tracked | None = None
+    change: GraphChange = field(default_factory=GraphChange)
     described: tuple[Backend, Array] | None = None  # Kept from searching to storing, unless the back end changes.
     similarity: Array | None = None  # To each searchable keyframe, once searched.
 
 
+@dataclass
+class _Session:
+    """A robot's current one."""
+
+    id: SessionId
+    tracker: Tracker
+    judge: Judge
+    culling: Culling = field(default_factory=Culling)
+    newest: int = 0
+    predicted: KeyframeId | None = None  # The candidate that should match the newest keyframe.
+
+
 class PlaceStage:
-    """For each keyframe: `prepare`, `propose`, `store`, then `record` the verdict.
+    """For each keyframe: `prepare`, `track`, `propose`, `store`, and `decide` on the verdict.
 
     `prepare` may run ahead on another thread. All other calls come one at a time.
     """
@@ -47,76 +72,158 @@ class PlaceStage:
         self.config = config
         self.counts: Counter[str] = Counter()
         self.cpu = Stopwatch()
+        self.findings: dict[tuple[str, str], str] = {}  # Of the self-checks, by robot and subject.
         self._extractor = Extractor(config)
+        self._sessions: dict[str, _Session] = {}
+        self._hints = Hints()
+        self._retractions: list[Retraction] = []
         backend = make_backend(config)  # Before the map, so that a bad parameter leaves no file behind.
         self.map = MapFile(config.map.path, config.map.read_only)
         try:
-            self._load(backend)
+            self._check_features()
+            self._retrieval = Retrieval(PlaceIndex(backend, self.map))
+            self._keeper = MapKeeper(self.map)
+            if not self.map.read_only:
+                remember_graph_parameters(self.map, config)
         except BaseException:
             self.map.close()
             raise
 
     @property
     def backend(self) -> Backend:
-        return self._index.backend
+        return self._retrieval.index.backend
 
     def configure(self, config: Config) -> None:
         """Another back end takes over every stored keyframe. If it cannot, nothing changes."""
-        if replace(config, **{group: getattr(self.config, group) for group in GROUPS_OF_OTHER_STAGES}) != self.config:
+        if replace(config, **{group: getattr(self.config, group) for group in NOT_OF_THE_INDEX}) != self.config:
             with self.cpu("training"):
-                self._index.adopt(make_backend(config))
+                self._retrieval.index.adopt(make_backend(config))
         self._extractor.configure(config)
-        self.config = self._proposer.config = self.backend.config = config
+        self.config = self.backend.config = config
+        for session in self._sessions.values():
+            session.judge.limits = config.verification
+            session.tracker.noise.parameters = config.odometry
 
     def next_session(self, robot: str) -> int:
         return 1 + max((pose.id.session for pose in self.map.poses() if pose.id.robot == robot), default=-1)
 
     def prepare(self, keyframe: Keyframe) -> Prepared:
+        """Extract the features."""
         height, width = keyframe.image.shape
-        return Prepared(
-            keyframe, View(keyframe.pose, (width, height), keyframe.camera, self._extractor.extract(keyframe))
-        )
+        view = View(keyframe.pose, (width, height), keyframe.camera, self._extractor.extract(keyframe))
+        return Prepared(keyframe, view.with_unit(self.config.odometry.metric))
+
+    def track(self, prepared: Prepared) -> None:
+        """Measure the step from the predecessor, and add the keyframe to the network."""
+        session = self._session_of(prepared.view.pose.id)
+        tracked = prepared.tracked = session.tracker.track(prepared.view)
+        prepared.view = tracked.view
+        prepared.change = self._keeper.connect(tracked.view.pose, tracked.edges, tracked.revised)
+        if tracked.kind is not None:
+            self.counts[f"steps.{tracked.kind.value}"] += 1
+        if tracked.invalidates_loops:
+            runs = session.judge.runs
+            self._take_back(runs.retractions(runs.all(), "it rests on a set-up that has proved wrong"))
+        self._report_findings(session)
 
     def propose(self, prepared: Prepared) -> LoopCandidates:
-        pose = prepared.view.pose
-        searchable = self._hints.narrow(pose, self._proposer.searchable(pose))
-        similarity = self._index.search(pose.id, self._description(prepared), searchable)
-        prepared.similarity = np.where(searchable, similarity, 0)
-        proposed = self._proposer.propose(prepared.view, similarity, searchable)
-        self.counts.update(keyframes=1, candidates=len(proposed.candidates))
+        """Search the index, and the graph around the predicted pose."""
+        query, keyframes, count = prepared.view.pose, self._retrieval.index.keyframes, self.config.search.candidates
+        session = self._session_of(query.id)
+        first_recent = query.id.number - self.config.search.skip_recent
+        if prepared.tracked is not None:
+            first_recent = min(first_recent, prepared.tracked.oldest_in_view)
+        searchable = self._hints.narrow(query, self._retrieval.searchable(query.id, first_recent))
+        similarity = self._retrieval.index.search(query.id, self._description(prepared), searchable)
+        similarity = prepared.similarity = np.where(searchable, similarity, 0)
+        leading = session.judge.leading_match(query.id)
+        last = None if leading is None else leading.edge
+        slots = self._retrieval.most_similar(query.id, similarity, searchable, last, count)
+
+        self._keeper.network.add_keyframe(query.id)
+        ways = self._keeper.network.ways(query.id, [keyframes[slot] for slot in slots], NEAREST_KEYFRAMES)
+        session.predicted = None
+        if query.T_odom_body is not None or prepared.view.camera is not None:
+            nearest = self._retrieval.nearest(query, ways, session.tracker.scene_range, searchable)
+            if nearest is not None:
+                slots = list(dict.fromkeys([*slots[: count > 1], nearest.slot, *slots]))[:count]
+                if nearest.view_distance < MAX_VIEW_DISTANCE / 2 and prepared.view.is_rich:
+                    session.predicted = keyframes[nearest.slot]
+
+        following = leading is not None and session.judge.is_following(leading)
+        expected = self._retrieval.expected(query.id, searchable, last) if following else {}
+        candidates = []
+        for slot in slots:
+            prior = ways.prior(keyframes[slot])
+            if prior is not None and session.judge.runs.on_trial:
+                prior = replace(prior, on_trial=True)
+            candidates.append(Candidate(self._view(keyframes[slot]), float(similarity[slot]), prior, slot in expected))
+        self.counts.update(keyframes=1, candidates=len(candidates))
         # A loop into another session also ties this one to the map, so it is worth more than one within it.
-        ordered = sorted(proposed.candidates, key=lambda candidate: candidate.view.pose.id.route == pose.id.route)
-        return replace(proposed, candidates=tuple(ordered))
+        candidates.sort(key=lambda candidate: candidate.view.pose.id.session_id == query.id.session_id)
+        return LoopCandidates(prepared.view, tuple(candidates), session.tracker.checks.errors)
 
     def store(self, prepared: Prepared) -> None:
         """When this returns, the keyframe is on the disk and may be acknowledged."""
-        pose = prepared.view.pose
-        if self.map.read_only or pose.id in self.map:
+        keyframe = prepared.view.pose.id
+        if self.map.read_only or keyframe in self.map:
             return
         description = self._description(prepared)
+        deepened = None if prepared.tracked is None else prepared.tracked.deepened
         with self.cpu("store"):
-            self.map.add(prepared.keyframe, prepared.view, description)
+            self._keeper.store(prepared.keyframe, prepared.view, description, prepared.change, deepened)
         self.counts["stored"] += 1
-        self._admit(self._redundancy.stored(pose, self.config.keyframes.keep_all))
+        self._admit(self._session_of(keyframe).culling.stored(keyframe))
 
-    def record(self, verdict: Verdict) -> None:
-        self._proposer.record(verdict)
-        if verdict.loops:
-            self._hints.forget(verdict.query.robot)
-        if self.map.read_only or verdict.query not in self.map:
-            return
-        with self.cpu("store"):
-            self.map.add_loops(verdict.loops)
-            needed, redundant = self._redundancy.judged(verdict)
-            self.map.remove(redundant)
-        self.counts["redundant"] += len(redundant)
-        self._admit(needed)
-
-    def retract(self, retraction: Retraction) -> None:
-        self._proposer.retract(retraction.constraint_id)
-        if not self.map.read_only:
+    def decide(self, verdict: Verdict) -> Decision:
+        """Turn the matches that are consistent with all else into loops, and cull what those make redundant."""
+        query = verdict.query
+        session = self._session_of(query)
+        decision = session.judge.decide(verdict, session.predicted)
+        self._take_back(decision.retractions)
+        if decision.loops:
+            self._hints.forget(query.robot)
             with self.cpu("store"):
-                self.map.retract(retraction)
+                edges = filter(None, map(graph_edge, decision.loops))
+                self._keeper.add_loops([loop.constraint for loop in decision.loops], edges)
+        self.counts["loops"] += len(decision.loops)
+        self.counts.update(f"rejected.{rejection.reason}" for rejection in decision.rejections)
+
+        if query in self.map and not self.map.read_only:
+            cover = decision.loops[-1] if decision.loops and not self.config.keyframes.keep_all else None
+            self._admit(session.culling.judged(query, cover))
+            if not session.judge.runs.unscreened:
+                self._cull(session, query.number)
+        retractions, self._retractions = self._retractions, []
+        return replace(decision, retractions=tuple(retractions))
+
+    def retract(self, retraction: Retraction) -> bool:
+        """Take a loop back, unless none of that id stands."""
+        ends = loop_ends(retraction.constraint_id)
+        if len(ends) != 2:
+            return False
+        loop = EdgeId(ends[1], ends[0], EdgeKind.LOOP)
+        session = self._sessions.get(loop.target.robot)
+        is_current = session is not None and loop in session.judge.runs
+        if not is_current and (self.map.read_only or not self.map.holds_loop(*ends)):
+            return False
+        with self.cpu("store"):
+            self._keeper.retract(retraction, loop)
+        if session is not None:
+            session.judge.retract(loop)
+            self._admit(session.culling.spare(lambda cover: cover == loop))
+        logger.info("retracted the loop %s: %s", retraction.constraint_id, retraction.reason)
+        self.counts["retracted"] += 1
+        return True
+
+    def take_changes(self) -> list[GraphChange]:
+        """What the pose graph has not been given yet."""
+        return self._keeper.take_changes()
+
+    def finish(self) -> None:
+        """The input has ended, so no further evidence will come."""
+        for session in self._sessions.values():
+            self._end(session)
 
     def store_poses(self, poses: Mapping[KeyframeId, Pose]) -> None:
         """Keep the pose graph's result, `T_map_body`, for relocalisation and export."""
@@ -126,50 +233,86 @@ class PlaceStage:
 
     def relocalise(self, prepared: Prepared, near: Region | None = None) -> Localisation | None:
         """Search the whole map for one keyframe, trusting no odometry. None if not found. Changes nothing."""
-        query, placed = prepared.view, map_poses(self.map)
-        frames = frames_of_sessions(self.map)
-        searchable = places_to_try(query.pose.id, self._index.keyframes, placed, frames)
+        query, keyframes = prepared.view, self._retrieval.index.keyframes
+        placed, frames = map_poses(self.map), frames_of_sessions(self.map)
+        searchable = places_to_try(query.pose.id, keyframes, placed, frames)
         if near is not None:
-            searchable &= distances_outside(near, self._index.keyframes, placed) <= 0
+            searchable &= distances_outside(near, keyframes, placed) <= 0
         similarity = np.where(searchable, self.backend.search(self._description(prepared), searchable), 0)
-        candidates = self._proposer.anywhere(query, similarity, CANDIDATES)
-        found = localise(self.config, query, candidates, placed, frames)
+        slots = [slot for slot in np.argsort(-similarity, kind="stable")[:CANDIDATES] if similarity[slot] > 0]
+        candidates = [Candidate(self._view(keyframes[slot]), float(similarity[slot])) for slot in slots]
+        found = localise(self.config.verification, query, candidates, placed, frames)
         self.counts["relocalised" if found else "not relocalised"] += 1
         return found
 
     def expect(self, robot: str, region: Region) -> None:
         """Search only around `region` for this robot's next few keyframes, or until one of them closes a loop."""
-        self._hints.give(robot, distances_outside(region, self._index.keyframes, map_poses(self.map)))
+        self._hints.give(robot, distances_outside(region, self._retrieval.index.keyframes, map_poses(self.map)))
 
     def close(self) -> None:
         self.map.close()
 
-    def _load(self, backend: Backend) -> None:
+    def _check_features(self) -> None:
         wanted = self.config.feature_kind
         if len(self.map) and (stored := self.map.properties()["features"]) != wanted:
             raise MapError(
                 f"the map {self.map.path} holds {stored} features, but the parameters ask for {wanted}; "
                 "change features.type, or convert the map with `loop-closure map reindex`"
             )
-        self._index = PlaceIndex(backend, self.map)
-        self._redundancy = Redundancy(self.map)
-        self._hints = Hints()
-        self._proposer = Proposer(self.config, self.map.view)
-        for pose in self.map.poses():
-            self._proposer.add(pose)
-        for loop in self.map.constraints():
-            self._proposer.add_loop(loop)
-        if not self.map.read_only:
-            remember_graph_parameters(self.map, self.config)
 
-    def _admit(self, poses: Iterable[KeyframePose]) -> None:
+    def _session_of(self, keyframe: KeyframeId) -> _Session:
+        """A robot's next session has the same camera, so what the self-checks found carries over."""
+        session = self._sessions.get(keyframe.robot)
+        if session is None or session.id != keyframe.session_id:
+            if session is not None:
+                self._end(session)
+            tracker = Tracker(self.config.odometry, SelfChecks() if session is None else session.tracker.checks)
+            judge = Judge(self._keeper.network, self.config.verification)
+            session = self._sessions[keyframe.robot] = _Session(keyframe.session_id, tracker, judge)
+        session.newest = keyframe.number
+        return session
+
+    def _end(self, session: _Session) -> None:
+        if not session.judge.is_in_doubt:
+            self._cull(session, session.newest + SCREENING_KEYFRAMES)
+        self._admit(session.culling.spare(lambda _: True))
+
+    def _cull(self, session: _Session, newest: int) -> None:
+        loops = session.culling.screened(newest)
+        if loops:
+            with self.cpu("store"):
+                self._keeper.cull(loops)
+        for loop in loops:
+            session.judge.runs.forget(loop)
+        self.counts["redundant"] += len(loops)
+
+    def _take_back(self, retractions: Iterable[Retraction]) -> None:
+        self._retractions += filter(self.retract, retractions)
+
+    def _report_findings(self, session: _Session) -> None:
+        robot = session.id[0]
+        for subject, finding in session.tracker.findings().items():
+            if (robot, subject) not in self.findings:
+                logger.warning("%s", f"{robot}: {finding}" if robot else finding)
+            self.findings[robot, subject] = finding
+
+    def _admit(self, keyframes: Iterable[KeyframeId]) -> None:
         """Make stored keyframes searchable."""
-        for pose in poses:
-            self._index.add(pose.id)
-            self._proposer.add(pose)
-            if self._index.wants_training:
+        for keyframe in keyframes:
+            self._retrieval.add(keyframe)
+            if self._retrieval.index.wants_training:
                 with self.cpu("training"):
-                    self._index.train()
+                    self._retrieval.index.train()
+
+    def _view(self, keyframe: KeyframeId) -> View:
+        """A keyframe that tracking gave no inverse depths, as after a conversion, gets them from its neighbours."""
+        view = self.map.view(keyframe)
+        if view.camera is None or view.features.inverse_depths is not None or view.pose.T_odom_body is None:
+            return view
+        around = (keyframe._replace(number=keyframe.number + step) for step in (1, -1, 2, -2))
+        view = triangulated(view, (self.map.view(each) for each in around if each in self.map))
+        self.map.remember(view)
+        return view
 
     def _description(self, prepared: Prepared) -> Array:
         backend = self.backend

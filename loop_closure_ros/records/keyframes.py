@@ -1,12 +1,18 @@
 """Keyframes: as the camera stage selects them, and as the place stage describes them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, Pose
+
+RICH_FEATURES = 240
+MIN_MEASURED_FEATURES = 15
+
+SessionId = tuple[str, int]  # The robot, and its session.
 
 
 class KeyframeId(NamedTuple):
@@ -15,8 +21,7 @@ class KeyframeId(NamedTuple):
     number: int  # Counts the session's keyframes from 0.
 
     @property
-    def route(self) -> tuple[str, int]:
-        """The robot and session: keyframes that share them are joined by odometry."""
+    def session_id(self) -> SessionId:
         return self.robot, self.session
 
     def __str__(self) -> str:
@@ -57,15 +62,24 @@ class Features:
     pixels: Array  # (N, 2) float32.
     sigmas: Array  # (N,) float32: standard deviation of each position, in pixels.
     descriptors: Array  # (N, D): uint8 for packed bits, or float32 of unit length.
-    nearness: Array | None = None  # (N, 2) float32: 1 / range in 1/m, and its standard deviation; NaN if unmeasured.
+    inverse_depths: Array | None = None  # (N, 2) float32: 1 / range, and its standard deviation; NaN if unknown.
 
     def __len__(self) -> int:
         return len(self.pixels)
 
     def select(self, chosen: Array | slice) -> "Features":
         rows = np.arange(len(self))[chosen]  # `take` is several times faster than indexing.
-        nearness = None if self.nearness is None else self.nearness.take(rows, 0)
-        return Features(self.pixels.take(rows, 0), self.sigmas.take(rows), self.descriptors.take(rows, 0), nearness)
+        inverse_depths = None if self.inverse_depths is None else self.inverse_depths.take(rows, 0)
+        descriptors = self.descriptors.take(rows, 0)
+        return Features(self.pixels.take(rows, 0), self.sigmas.take(rows), descriptors, inverse_depths)
+
+
+class Unit(Enum):
+    """Where the unit of a view's inverse depths comes from."""
+
+    SENSOR = "sensor"  # Metres, by depth or stereo.
+    ODOMETRY = "odometry"  # Metres, as nearly as the odometry of the last few steps has them.
+    ARBITRARY = "arbitrary"
 
 
 @dataclass(frozen=True)
@@ -76,3 +90,21 @@ class View:
     size: tuple[int, int]  # Width and height.
     camera: Camera | None
     features: Features
+    unit: Unit = Unit.ARBITRARY
+    velocity: Array = field(default_factory=lambda: np.zeros(6))  # Of the camera, in its own frame, per second.
+
+    @property
+    def is_rich(self) -> bool:
+        """Whether a view of the same place could hardly fail to match it."""
+        return len(self.features) >= RICH_FEATURES
+
+    def with_unit(self, metric_odometry: bool) -> "View":
+        """For a view whose inverse depths, if any, are a sensor's. Too few are of no use."""
+        depths = self.features.inverse_depths
+        if depths is not None and np.isfinite(depths[:, 0]).sum() >= MIN_MEASURED_FEATURES:
+            return replace(self, unit=Unit.SENSOR)
+        metric = metric_odometry and self.pose.T_odom_body is not None
+        return replace(self.with_inverse_depths(None), unit=Unit.ODOMETRY if metric else Unit.ARBITRARY)
+
+    def with_inverse_depths(self, inverse_depths: Array | None) -> "View":
+        return replace(self, features=replace(self.features, inverse_depths=inverse_depths))

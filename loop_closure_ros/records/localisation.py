@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from loop_closure_ros.geometry.poses import Array, Pose
-from loop_closure_ros.records.loops import LoopConstraint
+from loop_closure_ros.records.loops import LoopConstraint, Match
 
 
 @dataclass(frozen=True)
@@ -23,4 +23,8 @@ class Localisation:
 
     T_map_body: Pose
     covariance: Array
-    loop: LoopConstraint
+    match: Match
+
+    @property
+    def loop(self) -> LoopConstraint:
+        return self.match.constraint

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
-from loop_closure_ros.geometry.poses import Array, Pose
+from loop_closure_ros.geometry.poses import Array, Pose, angle, distance, isotropic
+from loop_closure_ros.records.edges import Edge
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, View
 
 
@@ -33,27 +35,78 @@ class LoopConstraint:
 
     @property
     def id(self) -> str:
-        return f"{self.query.id}:{self.match.id}"
+        return constraint_id(self.query.id, self.match.id)
 
 
-UNMEASURED = 1e6
+def constraint_id(query: KeyframeId, match: KeyframeId) -> str:
+    return f"{query}:{match}"
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Where odometry and earlier loops put the query, and how much motion that rests on."""
+    """Where the shortest way through the graph puts the query, seen from a candidate."""
 
-    T_match_query: Pose
+    S_match_query: Array  # A similarity transform, as in Edge.
+    covariance: Array  # 7 x 7.
     travelled: float
-    turned: float  # Radians.
+    broken: bool = False  # The way crosses a broken step, so it cannot rule a match out.
+    on_trial: bool = False  # The way rests on a join that is not screened yet, so it lends no evidence.
 
 
 @dataclass(frozen=True)
 class Candidate:
     view: View
-    neighbours: tuple[View, ...]  # Of the same session, to triangulate against.
     similarity: float
     prior: Prior | None = None
+    continues: bool = False  # It lies where a run of loops leads.
+
+
+@dataclass(frozen=True)
+class SetupErrors:
+    """What the self-checks leave uncertain, as standard deviations. The defaults are those of a careful set-up."""
+
+    mount_radians: float = 0.02
+    mount_metres: float = 0.02
+    focal_share: float = 0.015
+    clock_seconds: float = 0.015
+
+    def of_edge(self, T_a_b: Pose) -> Array:
+        """The covariance that they add to one edge of the graph. Most of their effect is common to all edges."""
+        return isotropic(self.mount_radians * distance(T_a_b) / 2, self.focal_share * angle(T_a_b) / 3)
+
+
+@dataclass(frozen=True)
+class LoopCandidates:
+    """Everything that verification needs for one keyframe."""
+
+    query: View
+    candidates: tuple[Candidate, ...] = ()  # In the order in which to try them.
+    setup: SetupErrors = SetupErrors()
+
+
+class Evidence(NamedTuple):
+    """What the images say for and against a match."""
+
+    score: float  # Of the inliers: a log-likelihood ratio against a chance match.
+    chance: float  # The score that another place could reach with features like these.
+    shortfall: float  # Share of the needed coverage that is missing: points that should have matched and did not.
+    overlap: float  # Share of all the query's features that lie among the inliers.
+
+
+@dataclass(frozen=True)
+class Match:
+    """A candidate that fits the geometry of two views. It becomes a loop only if it is consistent with all else."""
+
+    constraint: LoopConstraint  # As it would be published.
+    edge: Edge  # For the gate and the graph. Without a pose, it says only that the cameras see one scene.
+    evidence: Evidence
+    scene_range: float  # Median distance to the matched points, in the match's unit; NaN if unknown.
+    prior: Prior | None = None
+
+    @property
+    def has_pose(self) -> bool:
+        """Whether the edge is a full pose, in whatever unit."""
+        return self.scene_range > 0
 
 
 @dataclass(frozen=True)
@@ -67,22 +120,20 @@ class Verdict:
     """What verification made of one keyframe's candidates."""
 
     query: KeyframeId
-    matches: tuple[LoopConstraint, ...] = ()  # Passed geometry, whether confirmed yet or not.
-    loops: tuple[LoopConstraint, ...] = ()  # Confirmed now, so to be published; may include earlier keyframes' matches.
+    matches: tuple[Match, ...] = ()
     rejections: tuple[Rejection, ...] = ()
-
-
-@dataclass(frozen=True)
-class LoopCandidates:
-    """Everything that verification needs to judge one keyframe."""
-
-    query: View
-    neighbours: tuple[View, ...] = ()  # The query's predecessors.
-    candidates: tuple[Candidate, ...] = ()  # In the order in which to try them.
-    recent: tuple[Verdict, ...] = ()  # On the session's preceding keyframes, oldest first.
 
 
 @dataclass(frozen=True)
 class Retraction:
     constraint_id: str
     reason: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What became of a verdict's matches."""
+
+    loops: tuple[Match, ...] = ()  # To be published now; they may include earlier keyframes' matches.
+    retractions: tuple[Retraction, ...] = ()
+    rejections: tuple[Rejection, ...] = ()

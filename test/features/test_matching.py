@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from loop_closure_ros.features.matching import MAX_UNLIKENESS, match
+from loop_closure_ros.features.matching import MAX_DISTANCE, match
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -13,7 +13,7 @@ def test_binary_matches_are_those_of_a_search_by_brute_force(seed):
     apart = cdist(a, b, "hamming")
     mutual = [(i, j) for i, j in enumerate(apart.argmin(axis=1)) if apart[:, j].argmin() == i]
     found = match(np.packbits(a, axis=1), np.packbits(b, axis=1))
-    assert sorted(zip(found.a, found.b, strict=True)) == [pair for pair in mutual if apart[pair] <= MAX_UNLIKENESS]
+    assert sorted(zip(found.a, found.b, strict=True)) == [pair for pair in mutual if apart[pair] <= MAX_DISTANCE]
     best, second = np.sort(apart[found.a])[:, :2].T
     assert found.quality == pytest.approx(1 - best / second)
     assert (np.diff(found.quality) <= 0).all()

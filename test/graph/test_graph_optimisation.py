@@ -28,7 +28,7 @@ def test_the_first_loop_corrects_the_pose_at_once():
     feed(stage, run.keyframes, [run.loop(100, 0)], finish=False)
     newest, truth = run.keyframes[-1], run.keyframes[0].T_odom_body @ between(run.truth[0], run.truth[-1])
     assert distance(between(newest.T_odom_body, truth)) > 1
-    assert distance(between(stage.correction(newest.id.route) @ newest.T_odom_body, truth)) < 0.15
+    assert distance(between(stage.correction(newest.id.session_id) @ newest.T_odom_body, truth)) < 0.15
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -62,7 +62,7 @@ def test_a_refused_loop_never_moves_the_map_and_is_retracted_in_mid_run():
     for keyframe in run.keyframes[51 : 53 + PATIENCE]:
         stage.add_keyframe(keyframe)
         retractions += stage.optimise()
-        np.testing.assert_allclose(stage.correction(keyframe.id.route), np.eye(4), atol=1e-6)
+        np.testing.assert_allclose(stage.correction(keyframe.id.session_id), np.eye(4), atol=1e-6)
     assert [each.constraint_id for each in retractions] == [wrong.id]
     assert "more than odometry can drift" in retractions[0].reason
 

@@ -233,10 +233,10 @@ def test_reindexing_to_other_features_keeps_the_ranges(path):
         view = stage.map.view(found.loop.match.id)
     assert distance(between(found.T_map_body, truth)) < 0.1
     depth = drive(0.5, depth=True, depth_noise=0).pixels(view.pose.frame).depth
-    measured = view.features.select(np.isfinite(view.features.nearness[:, 0]))
+    measured = view.features.select(np.isfinite(view.features.inverse_depths[:, 0]))
     columns, rows = measured.pixels.round().astype(int).T
     nearness = view.camera.rays(measured.pixels)[:, 2] / depth[rows, columns].clip(0.01)
-    assert len(measured) > 0.5 * len(view.features) and np.median(abs(measured.nearness[:, 0] / nearness - 1)) < 0.01
+    assert len(measured) > 0.5 * len(view.features) and np.median(abs(measured.inverse_depths[:, 0] / nearness - 1)) < 0.01
 
 
 def test_reindexing_into_a_copy_overwrites_nothing(path, tmp_path):

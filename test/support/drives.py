@@ -10,7 +10,8 @@ from loop_closure_ros.graph.stage import PoseGraphStage
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import changed
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
-from loop_closure_ros.records.loops import UNMEASURED, Kind, LoopConstraint
+from loop_closure_ros.geometry.poses import UNMEASURED
+from loop_closure_ros.records.loops import Kind, LoopConstraint
 from loop_closure_ros.tools.evaluation.trajectory_error import position_rmse
 
 LOOP_SIGMAS = np.repeat([0.02, 0.004], 3)

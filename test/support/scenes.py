@@ -11,7 +11,8 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import changed
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.records.inputs import Frame
-from loop_closure_ros.records.loops import UNMEASURED, Kind
+from loop_closure_ros.geometry.poses import UNMEASURED
+from loop_closure_ros.records.loops import Kind
 from loop_closure_ros.simulation.recording import (
     BODY_FRAME,
     CAMERA,

@@ -35,7 +35,10 @@ class Broadcast:
             self._timer.cancel()
 
     def _on_correction(self, correction: msg.Correction) -> None:
-        if id_from_msg(correction.keyframe).route != self._route:
+        if id_from_msg(correction.keyframe).session_id != self._route:
+            return
+        if not correction.joined:
+            self._timer.cancel()
             return
         self._edge.header.frame_id, self._edge.child_frame_id = correction.header.frame_id, correction.odom_frame
         position, translation = correction.odom_pose.position, self._edge.transform.translation

@@ -86,7 +86,7 @@ class CameraNode(StageNode):
         while self._outbox.has_room and (keyframe := self.stage.pop()):
             message = keyframe_to_msg(keyframe, self.config.link.compress)
             self._requests.attach(message)
-            self._broadcast.follow(keyframe.pose.id.route)
+            self._broadcast.follow(keyframe.pose.id.session_id)
             self._outbox.send(message)
         if self._inputs.sensor and self._progress.get_subscription_count():
             self._progress.publish(

@@ -1,6 +1,7 @@
 """Stamps, poses and arrays."""
 
 import array
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -52,6 +53,11 @@ def estimate_to_msg(stamp: int, frame: str, pose: Pose, covariance: Array) -> ge
     axes = np.kron(np.eye(2), pose[:3, :3])
     estimate = geometry.PoseWithCovariance(pose=pose_to_msg(pose), covariance=(axes @ covariance @ axes.T).ravel())
     return geometry.PoseWithCovarianceStamped(header=header(stamp, frame), pose=estimate)
+
+
+def matrix_from_msg(values: Any) -> Array:
+    """A square one, from its rows."""
+    return np.array(values, float).reshape(math.isqrt(len(values)), -1)
 
 
 def packed(values: Any, typecode: str) -> "array.array[Any]":

@@ -17,7 +17,7 @@ from loop_closure_ros.nodes.conversion.basics import (
     stamp_to_msg,
 )
 from loop_closure_ros.nodes.conversion.rasters import depth_to_msg, grey_to_msg, raster_from_msg
-from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, View
+from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, Unit, View
 
 LINK_BYTES_PER_PIXEL = 0.32  # Keeps a 640 x 480 mono keyframe, with all its fields, within 100 kB.
 INTRINSICS = ("fx", "fy", "cx", "cy", "skew")
@@ -105,12 +105,16 @@ def view_to_msg(view: View) -> msg.View:
         height=view.size[1],
         camera=optional_to_msg(_camera_to_msg, view.camera),
         features=_features_to_msg(view.features),
+        unit=view.unit.value,
+        velocity=np.array(view.velocity, float),
     )
 
 
 def view_from_msg(view: msg.View) -> View:
     camera = optional_from_msg(_camera_from_msg, view.camera)
-    return View(keyframe_pose_from_msg(view.pose), (view.width, view.height), camera, _features_from_msg(view.features))
+    features = _features_from_msg(view.features)
+    pose = keyframe_pose_from_msg(view.pose)
+    return View(pose, (view.width, view.height), camera, features, Unit(view.unit), np.array(view.velocity))
 
 
 def _camera_to_msg(camera: Camera) -> msg.Calibration:
@@ -137,8 +141,11 @@ def _features_to_msg(features: Features) -> msg.Features:
         descriptor_size=features.descriptors.shape[1],
         descriptors=packed(np.asarray(features.descriptors, np.uint8 if binary else np.float32), "B"),
     )
-    if features.nearness is not None:
-        message.has_nearness, message.nearness = True, packed(np.asarray(features.nearness, np.float32), "f")
+    if features.inverse_depths is not None:
+        message.has_inverse_depths, message.inverse_depths = (
+            True,
+            packed(np.asarray(features.inverse_depths, np.float32), "f"),
+        )
     return message
 
 
@@ -149,5 +156,5 @@ def _features_from_msg(features: msg.Features) -> Features:
         np.asarray(features.pixels).reshape(count, 2),
         np.asarray(features.sigmas),
         descriptors.reshape(count, features.descriptor_size),
-        np.asarray(features.nearness).reshape(count, 2) if features.has_nearness else None,
+        np.asarray(features.inverse_depths).reshape(count, 2) if features.has_inverse_depths else None,
     )

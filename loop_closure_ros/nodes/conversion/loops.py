@@ -1,9 +1,18 @@
 """Candidates, verdicts and constraints."""
 
+from dataclasses import astuple
+
 import numpy as np
 
 from loop_closure_ros import msg
-from loop_closure_ros.nodes.conversion.basics import optional_from_msg, optional_to_msg, pose_from_msg, pose_to_msg
+from loop_closure_ros.nodes.conversion.basics import (
+    matrix_from_msg,
+    optional_from_msg,
+    optional_to_msg,
+    pose_from_msg,
+    pose_to_msg,
+)
+from loop_closure_ros.nodes.conversion.graph import edge_from_msg, edge_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import (
     id_from_msg,
     id_to_msg,
@@ -12,7 +21,18 @@ from loop_closure_ros.nodes.conversion.keyframes import (
     view_from_msg,
     view_to_msg,
 )
-from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, LoopConstraint, Prior, Rejection, Verdict
+from loop_closure_ros.records.loops import (
+    Candidate,
+    Evidence,
+    Kind,
+    LoopCandidates,
+    LoopConstraint,
+    Match,
+    Prior,
+    Rejection,
+    SetupErrors,
+    Verdict,
+)
 
 
 def constraint_to_msg(loop: LoopConstraint) -> msg.LoopConstraint:
@@ -44,8 +64,7 @@ def constraint_from_msg(loop: msg.LoopConstraint) -> LoopConstraint:
 def verdict_to_msg(verdict: Verdict) -> msg.Verdict:
     return msg.Verdict(
         query=id_to_msg(verdict.query),
-        matches=[constraint_to_msg(match) for match in verdict.matches],
-        loops=[constraint_to_msg(loop) for loop in verdict.loops],
+        matches=[_match_to_msg(match) for match in verdict.matches],
         rejections=[msg.Rejection(match=id_to_msg(each.match), reason=each.reason) for each in verdict.rejections],
     )
 
@@ -53,8 +72,7 @@ def verdict_to_msg(verdict: Verdict) -> msg.Verdict:
 def verdict_from_msg(verdict: msg.Verdict) -> Verdict:
     return Verdict(
         id_from_msg(verdict.query),
-        tuple(map(constraint_from_msg, verdict.matches)),
-        tuple(map(constraint_from_msg, verdict.loops)),
+        tuple(map(_match_from_msg, verdict.matches)),
         tuple(Rejection(id_from_msg(each.match), each.reason) for each in verdict.rejections),
     )
 
@@ -62,43 +80,63 @@ def verdict_from_msg(verdict: msg.Verdict) -> Verdict:
 def candidates_to_msg(proposed: LoopCandidates) -> msg.LoopCandidates:
     return msg.LoopCandidates(
         query=view_to_msg(proposed.query),
-        neighbours=[view_to_msg(view) for view in proposed.neighbours],
         candidates=[_candidate_to_msg(candidate) for candidate in proposed.candidates],
-        recent=[verdict_to_msg(verdict) for verdict in proposed.recent],
+        setup_errors=np.array(astuple(proposed.setup), float),
     )
 
 
 def candidates_from_msg(proposed: msg.LoopCandidates) -> LoopCandidates:
     return LoopCandidates(
         view_from_msg(proposed.query),
-        tuple(map(view_from_msg, proposed.neighbours)),
         tuple(map(_candidate_from_msg, proposed.candidates)),
-        tuple(map(verdict_from_msg, proposed.recent)),
+        SetupErrors(*proposed.setup_errors.tolist()),
+    )
+
+
+def _match_to_msg(match: Match) -> msg.Match:
+    return msg.Match(
+        constraint=constraint_to_msg(match.constraint),
+        edge=edge_to_msg(match.edge),
+        evidence=np.array(match.evidence, float),
+        scene_range=float(match.scene_range),
+        prior=optional_to_msg(_prior_to_msg, match.prior),
+    )
+
+
+def _match_from_msg(match: msg.Match) -> Match:
+    return Match(
+        constraint_from_msg(match.constraint),
+        edge_from_msg(match.edge),
+        Evidence(*match.evidence.tolist()),
+        match.scene_range,
+        optional_from_msg(_prior_from_msg, match.prior),
     )
 
 
 def _candidate_to_msg(candidate: Candidate) -> msg.Candidate:
     return msg.Candidate(
         view=view_to_msg(candidate.view),
-        neighbours=[view_to_msg(view) for view in candidate.neighbours],
         similarity=float(candidate.similarity),
         prior=optional_to_msg(_prior_to_msg, candidate.prior),
+        continues=candidate.continues,
     )
 
 
 def _candidate_from_msg(candidate: msg.Candidate) -> Candidate:
-    return Candidate(
-        view_from_msg(candidate.view),
-        tuple(map(view_from_msg, candidate.neighbours)),
-        candidate.similarity,
-        optional_from_msg(_prior_from_msg, candidate.prior),
-    )
+    prior = optional_from_msg(_prior_from_msg, candidate.prior)
+    return Candidate(view_from_msg(candidate.view), candidate.similarity, prior, candidate.continues)
 
 
 def _prior_to_msg(prior: Prior) -> msg.Prior:
-    pose = pose_to_msg(prior.T_match_query)
-    return msg.Prior(pose=pose, travelled=float(prior.travelled), turned=float(prior.turned))
+    return msg.Prior(
+        similarity=prior.S_match_query.flatten(),
+        covariance=prior.covariance.flatten(),
+        travelled=float(prior.travelled),
+        broken=bool(prior.broken),
+        on_trial=prior.on_trial,
+    )
 
 
 def _prior_from_msg(prior: msg.Prior) -> Prior:
-    return Prior(pose_from_msg(prior.pose), prior.travelled, prior.turned)
+    matrices = matrix_from_msg(prior.similarity), matrix_from_msg(prior.covariance)
+    return Prior(*matrices, prior.travelled, prior.broken, prior.on_trial)

@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 from sensor_msgs.msg import Image
 
+from loop_closure_ros.features.correspondences import matched_pixels
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.nodes.conversion.basics import header, packed
 from loop_closure_ros.places.stage import Prepared
 from loop_closure_ros.records.loops import LoopConstraint
-from loop_closure_ros.verification.two_view import matched_pixels
 
 GREEN = (80, 255, 80)
 

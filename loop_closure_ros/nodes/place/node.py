@@ -1,4 +1,4 @@
-"""The place node: keyframes in, candidates and acknowledgements out. It is the only writer of the map."""
+"""The place node: keyframes in, candidates out; verdicts in, loops out. It is the only writer of the map."""
 
 import logging
 import time
@@ -10,9 +10,11 @@ from std_msgs.msg import String
 
 from loop_closure_ros import msg
 from loop_closure_ros.errors import MapError
+from loop_closure_ros.geometry.similarity import to_pose
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.nodes.conversion.basics import estimate_to_msg, pose_from_msg
+from loop_closure_ros.nodes.conversion.graph import change_to_msg, graph_edge_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_from_msg, keyframe_from_msg
 from loop_closure_ros.nodes.conversion.loops import candidates_to_msg, constraint_to_msg, verdict_from_msg
 from loop_closure_ros.nodes.place.match_image import match_image
@@ -22,7 +24,8 @@ from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.places.stage import PlaceStage, Prepared
 from loop_closure_ros.records.keyframes import KeyframeId
 from loop_closure_ros.records.localisation import Region
-from loop_closure_ros.records.loops import LoopConstraint, Retraction, Verdict
+from loop_closure_ros.records.loops import Decision, Match, Retraction, Verdict
+from loop_closure_ros.srv import Retract
 
 TICK_SECONDS = 0.05
 PATIENCE_SECONDS = 30.0  # For the verification node, whose first start compiles code.
@@ -39,7 +42,7 @@ class _Job:
     proposed: bool = False
     stored: bool = False
     waited: float = 0.0  # Counted in ticks, so that time in which this node was busy is left out.
-    recovered: LoopConstraint | None = None
+    recovered: Match | None = None
     verdict: Verdict | None = None
 
 
@@ -53,11 +56,14 @@ class PlaceNode(StageNode):
         self._candidates = channels.CANDIDATES.publisher(self)
         self._keyframe_poses = channels.KEYFRAME_POSES.publisher(self)
         self._constraints = channels.CONSTRAINTS.publisher(self)
+        self._retractions = channels.RETRACTIONS.publisher(self)
+        self._edges = channels.EDGES.publisher(self)
+        self._graph_changes = channels.GRAPH_CHANGES.publisher(self)
         self._relocalizations = channels.RELOCALIZATIONS.publisher(self)
         self._match_image = channels.MATCH_IMAGE.publisher(self)
         self._map_opened = channels.MAP_OPENED.publisher(self)
         channels.VERDICTS.subscribe(self, self._on_verdict)
-        channels.RETRACTIONS.subscribe(self, self._on_retraction)
+        self.create_service(Retract, "retract", self._retract)
         channels.CORRECTED_POSES.subscribe(self, lambda poses: self.stage.store_poses(corrected_from_msg(poses)))
         self._adopt(open_stage(self.config))
         MapServices(self, self._reset)
@@ -70,7 +76,11 @@ class PlaceNode(StageNode):
     def state(self) -> dict[str, object]:
         return {"map": self.stage.map.path, "keyframes in map": len(self.stage.map), "waiting": len(self._jobs)}
 
+    def troubles(self) -> list[str]:
+        return list(self.stage.findings.values())
+
     def close(self) -> None:
+        self.stage.finish()
         self.stage.close()
         super().close()
 
@@ -108,15 +118,19 @@ class PlaceNode(StageNode):
             self._advance()
 
     def _on_verdict(self, message: msg.Verdict) -> None:
+        """One that comes after its time-out is of no use, since later keyframes have been decided without it."""
         verdict = verdict_from_msg(message)
         if self._jobs and self._jobs[0].prepared.view.pose.id == verdict.query:
             self._jobs[0].verdict = verdict
             self._advance()
-        elif verdict.query in self._acknowledged and all(each.match.id in self.stage.map for each in verdict.loops):
-            self.stage.record(verdict)
 
-    def _on_retraction(self, message: msg.Retraction) -> None:
-        self.stage.retract(Retraction(message.constraint_id, message.reason))
+    def _retract(self, request: Retract.Request, response: Retract.Response) -> Retract.Response:
+        retraction = Retraction(request.constraint_id, request.reason or "retracted on request")
+        response.success = self.stage.retract(retraction)
+        response.message = "retracted" if response.success else f"no loop '{request.constraint_id}' stands"
+        if response.success:
+            self._publish(Decision(retractions=(retraction,)))
+        return response
 
     def _advance(self) -> None:
         while self._jobs:
@@ -142,6 +156,7 @@ class PlaceNode(StageNode):
                 if time.monotonic() - job.arrived > PATIENCE_SECONDS:
                     log.warning("waiting for a verification node in the namespace %s", self.get_namespace())
                 return False
+            self.stage.track(job.prepared)
             job.recovered = self._take_requests(job.message, job.prepared)
             self._candidates.publish(candidates_to_msg(self.stage.propose(job.prepared)))
             job.proposed = True
@@ -154,19 +169,28 @@ class PlaceNode(StageNode):
                 return False
             self.counts["verdicts missed"] += 1
             log.warning("no verdict came within search.verdict_timeout; is the verification node running?")
-            return True
-        self.diagnostics.took(job.arrived)
-        if job.verdict.loops and self._match_image.get_subscription_count():
-            self._show(job.verdict, job.prepared)
-        extra = () if job.recovered is None else (job.recovered,)
-        self.stage.record(replace(job.verdict, matches=job.verdict.matches or extra, loops=job.verdict.loops + extra))
+        else:
+            self.diagnostics.took(job.arrived)
+        verdict = job.verdict or Verdict(job.prepared.view.pose.id)
+        if job.recovered is not None:
+            verdict = replace(verdict, matches=(job.recovered,))
+        decision = self.stage.decide(verdict)
+        self._publish(decision)
+        if decision.loops and self._match_image.get_subscription_count():
+            self._match_image.publish(match_image(self.stage.map, decision.loops[-1].constraint, job.prepared))
         return True
 
-    def _show(self, verdict: Verdict, query: Prepared) -> None:
-        for loop in verdict.loops:
-            if loop.query.id == verdict.query and loop.match.id in self.stage.map:
-                self._match_image.publish(match_image(self.stage.map, loop, query))
-                return
+    def _publish(self, decision: Decision) -> None:
+        for each in decision.retractions:
+            self._retractions.publish(msg.Retraction(constraint_id=each.constraint_id, reason=each.reason))
+        for loop in decision.loops:
+            self._constraints.publish(constraint_to_msg(loop.constraint))
+        for change in self.stage.take_changes():
+            if self._graph_changes.get_subscription_count():
+                self._graph_changes.publish(change_to_msg(change))
+            if change.keyframes and self._edges.get_subscription_count():
+                for edge in change.edges:
+                    self._edges.publish(graph_edge_to_msg(edge, *to_pose(edge.S_source_target, edge.covariance)))
 
     def _acknowledge(self, pose: msg.KeyframePose) -> None:
         self._keyframe_poses.publish(pose)
@@ -174,8 +198,8 @@ class PlaceNode(StageNode):
         if len(self._acknowledged) > 10 * IN_FLIGHT:
             self._acknowledged.popitem(last=False)
 
-    def _take_requests(self, message: msg.Keyframe, prepared: Prepared) -> LoopConstraint | None:
-        """Answer `initialpose` and `relocalize`, and return the loop that found the robot."""
+    def _take_requests(self, message: msg.Keyframe, prepared: Prepared) -> Match | None:
+        """Answer `initialpose` and `relocalize`, and return the match that found the robot."""
         near = None
         for guess in message.guess:
             near = Region(pose_from_msg(guess.pose), np.reshape(guess.covariance, (6, 6)))
@@ -185,9 +209,8 @@ class PlaceNode(StageNode):
         answer = msg.Relocalization(query=message.pose.id, message="not found: no stored keyframe matches this view")
         if found := self.stage.relocalise(prepared, near):
             loop = found.loop
-            self._constraints.publish(constraint_to_msg(loop))
             answer.found = True
             answer.message = f"{loop.kind.value} match with keyframe {loop.match.id}, {loop.inliers} inliers"
             answer.pose = estimate_to_msg(loop.query.stamp, self.config.frames.map, found.T_map_body, found.covariance)
         self._relocalizations.publish(answer)
-        return found.loop if found else None
+        return found.match if found else None

@@ -16,8 +16,8 @@ from std_srvs.srv import Trigger
 
 from loop_closure_ros.errors import LoopClosureError
 from loop_closure_ros.nodes.common.stage_node import StageNode
-from loop_closure_ros.nodes.conversion.keyframes import corrected_to_msg, keyframe_pose_to_msg
-from loop_closure_ros.nodes.conversion.loops import constraint_to_msg
+from loop_closure_ros.nodes.conversion.graph import change_to_msg
+from loop_closure_ros.nodes.conversion.keyframes import corrected_to_msg
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.stage import PlaceStage
 from loop_closure_ros.srv import Export, GetHistory
@@ -46,8 +46,7 @@ class MapServices:
 
     def _history(self, _: GetHistory.Request, response: GetHistory.Response) -> GetHistory.Response:
         stored = self._node.stage.map
-        response.keyframes = [keyframe_pose_to_msg(pose) for pose in stored.poses()]
-        response.loops = [constraint_to_msg(loop) for loop in stored.constraints()]
+        response.graph = change_to_msg(stored.graph())
         response.corrected = corrected_to_msg(stored.corrected())
         return response
 

@@ -1,9 +1,7 @@
-"""The pose graph node: keyframe poses and constraints in, corrections out."""
+"""The pose graph node: keyframes and edges in, corrections out."""
 
 import logging
 import time
-from collections.abc import Callable, Iterable
-from functools import partial
 
 from rclpy.task import Future
 from std_msgs.msg import String
@@ -13,12 +11,13 @@ from loop_closure_ros.graph.stage import PoseGraphStage
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.nodes.conversion.basics import header, pose_to_msg
-from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_to_msg, keyframe_pose_from_msg
-from loop_closure_ros.nodes.conversion.loops import constraint_from_msg
+from loop_closure_ros.nodes.conversion.graph import change_from_msg
+from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_to_msg
 from loop_closure_ros.nodes.pose_graph.views import GraphViews
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.records.edges import GraphChange
 from loop_closure_ros.records.keyframes import KeyframePose
-from loop_closure_ros.records.loops import Retraction
-from loop_closure_ros.srv import GetHistory, Retract
+from loop_closure_ros.srv import GetHistory
 
 GATHER_SECONDS = 0.02  # What arrives within this time is optimised in one go.
 TICK_SECONDS = 0.5
@@ -36,31 +35,31 @@ class PoseGraphNode(StageNode):
         if not self.config.graph.enabled:
             log.info("graph.enabled is false, so this node ends")
             raise SystemExit
-        self.stage = PoseGraphStage(self.config)
+        self.stage = PoseGraphStage(self.config.graph)
         self._newest: dict[str, KeyframePose] = {}  # By robot.
-        self._held: list[Callable[[], None]] | None = []
+        self._held: list[GraphChange] | None = []
         self._map = ""
         self._asked: tuple[Future, float] | None = None
         self._last_input = self._first_unsolved = 0.0
         self._converged = True
         self._corrections = channels.CORRECTIONS.publisher(self)
-        self._retractions = channels.RETRACTIONS.publisher(self)
         self._views = GraphViews(self)
         self._history = self.create_client(GetHistory, "get_history")
         channels.MAP_OPENED.subscribe(self, self._on_map)
-        listen = partial(channels.Channel.subscribe, node=self, depth=channels.BACKLOG, only_new=True)
-        listen(channels.KEYFRAME_POSES, callback=partial(self._take, self._add_keyframe))
-        listen(channels.CONSTRAINTS, callback=partial(self._take, self._add_loop))
-        self.create_service(Retract, "retract", self._retract)
+        channels.GRAPH_CHANGES.subscribe(self, self._on_change, depth=channels.BACKLOG)
         self._gathering = self.every(GATHER_SECONDS, self._optimise)
         self._gathering.cancel()
         self.every(TICK_SECONDS, self._tick)
 
+    def configure(self, config: Config) -> None:
+        """The graph's parameters are all fixed at the start."""
+
     def troubles(self) -> list[str]:
-        return [
-            f"session {'/'.join(map(str, pose.id.route))} is not joined to the map, so it has no map->odom yet"
+        faults = [self.stage.fault] if self.stage.fault else []
+        return faults + [
+            f"session {'/'.join(map(str, pose.id.session_id))} is not joined to the map, so it has no map->odom yet"
             for pose in self._newest.values()
-            if pose.T_odom_body is not None and not self.stage.anchored(pose.id.route)
+            if pose.T_odom_body is not None and not self.stage.anchored(pose.id.session_id)
         ]
 
     def _on_map(self, path: String) -> None:
@@ -79,36 +78,29 @@ class PoseGraphNode(StageNode):
         if self._asked is None or answer is not self._asked[0]:
             return
         history = answer.result()
-        poses = [keyframe_pose_from_msg(pose) for pose in history.keyframes]
-        self.stage = PoseGraphStage(self.config)
-        self.stage.restore(
-            poses, [constraint_from_msg(loop) for loop in history.loops], corrected_from_msg(history.corrected)
-        )
-        self._newest = {} if self.config.map.read_only else {pose.id.robot: pose for pose in poses}
+        stored = change_from_msg(history.graph)
+        self.stage = PoseGraphStage(self.config.graph)
+        self.stage.restore(stored, corrected_from_msg(history.corrected), fixed=self.config.map.read_only)
+        self._newest = {} if self.config.map.read_only else {pose.id.robot: pose for pose in stored.keyframes}
         held, self._held = self._held or [], None
         self._views.start_afresh()
         self._schedule()
-        for add in held:
-            add()
+        for change in held:
+            self._apply(change)
 
-    def _take(self, add: Callable[[object], None], message: object) -> None:
+    def _on_change(self, message: msg.GraphChange) -> None:
         if self._held is None:
-            add(message)
+            self._apply(change_from_msg(message))
             self._schedule()
         else:
-            self._held.append(partial(add, message))
+            self._held.append(change_from_msg(message))
 
-    def _add_keyframe(self, message: msg.KeyframePose) -> None:
-        pose = keyframe_pose_from_msg(message)
-        self.stage.add_keyframe(pose)
-        known = self._newest.get(pose.id.robot, pose).id
-        if known.session != pose.id.session or known.number <= pose.id.number:
-            self._newest[pose.id.robot] = pose
-        self._views.note(pose.id)
-
-    def _add_loop(self, message: msg.LoopConstraint) -> None:
-        self.stage.add_loop(constraint_from_msg(message))
+    def _apply(self, change: GraphChange) -> None:
+        self.stage.apply(change)
         self._converged = False
+        for pose in change.keyframes[-1:]:
+            self._newest[pose.id.robot] = pose
+            self._views.note(pose.id)
 
     def _schedule(self) -> None:
         self._last_input = time.monotonic()
@@ -118,7 +110,8 @@ class PoseGraphNode(StageNode):
 
     def _optimise(self) -> None:
         self._gathering.cancel()
-        self._publish(self.stage.optimise())
+        self.stage.optimise()
+        self._publish()
         self.diagnostics.took(self._first_unsolved)
 
     def _tick(self) -> None:
@@ -127,31 +120,24 @@ class PoseGraphNode(StageNode):
             return
         if not self._converged and time.monotonic() - self._last_input > REST_SECONDS:
             self._converged = True
-            self._publish(self.stage.converge())
+            self.stage.converge()
+            self._publish()
         self._views.refresh()
 
-    def _retract(self, request: Retract.Request, response: Retract.Response) -> Retract.Response:
-        retractions = self.stage.retract(request.constraint_id, request.reason or "retracted on request")
-        response.success = bool(retractions)
-        response.message = "retracted" if retractions else f"the graph holds no loop '{request.constraint_id}'"
-        self._converged = False
-        self._publish([*retractions, *self.stage.optimise()])
-        return response
-
-    def _publish(self, retractions: Iterable[Retraction]) -> None:
-        for each in retractions:
-            self._retractions.publish(msg.Retraction(constraint_id=each.constraint_id, reason=each.reason))
-        frame = self.config.frames.map
+    def _publish(self) -> None:
         for newest in self._newest.values():
-            if not self.stage.anchored(newest.id.route):
-                continue
-            self._corrections.publish(
-                msg.Correction(
-                    header=header(newest.stamp, frame),
-                    keyframe=id_to_msg(newest.id),
-                    odom_frame=newest.odom_frame,
-                    odom_pose=pose_to_msg(self.stage.correction(newest.id.route)),
+            joined = self.stage.anchored(newest.id.session_id)
+            T_map_odom = self.stage.correction(newest)
+            if T_map_odom is not None:
+                self._corrections.publish(
+                    msg.Correction(
+                        header=header(newest.stamp, self.config.frames.map),
+                        keyframe=id_to_msg(newest.id),
+                        odom_frame=newest.odom_frame,
+                        odom_pose=pose_to_msg(T_map_odom),
+                        joined=joined,
+                    )
                 )
-            )
-            self._views.show_pose(newest)
+            if joined:
+                self._views.show_pose(newest)
         self._views.changed()

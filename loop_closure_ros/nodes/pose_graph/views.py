@@ -17,13 +17,15 @@ from loop_closure_ros.geometry.poses import Pose
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.nodes.conversion.basics import estimate_to_msg, header, pose_to_msg
-from loop_closure_ros.nodes.conversion.graph import graph_to_msg
+from loop_closure_ros.nodes.conversion.graph import graph_edge_to_msg, graph_to_msg, shown_kind
 from loop_closure_ros.nodes.conversion.keyframes import corrected_to_msg
+from loop_closure_ros.records.edges import EdgeKind
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 
 REST_FACTOR = 20  # A view rests so many times as long as it took to make, which bounds its share of the CPU.
 LINE_WIDTH = 0.02
 COLOURS = {"odometry": (0.5, 0.6, 0.9), "metric": (0.1, 0.9, 0.2), "direction": (1.0, 0.7, 0.1)}
+DRAWN_AS = {EdgeKind.TRACKING: "odometry", EdgeKind.MERGED: "metric"}
 
 Placed = list[tuple[KeyframePose, Pose]]
 
@@ -97,8 +99,8 @@ class GraphViews:
         """The keyframes that are joined to the map's frame."""
         stage = self._node.stage
         poses, keyframes = stage.poses(), stage.keyframes()
-        anchored = set(filter(stage.anchored, {keyframe.id.route for keyframe in keyframes}))
-        return [(each, poses[each.id]) for each in keyframes if each.id in poses and each.id.route in anchored]
+        anchored = set(filter(stage.anchored, {keyframe.id.session_id for keyframe in keyframes}))
+        return [(each, poses[each.id]) for each in keyframes if each.id in poses and each.id.session_id in anchored]
 
     def _header(self, placed: Placed) -> Header:
         return header(placed[-1][0].stamp if placed else 0, self._frame)
@@ -113,8 +115,10 @@ class GraphViews:
     def _graph(self) -> msg.Graph:
         placed = self._placed()
         shown = {keyframe.id for keyframe, _ in placed}
-        edges = [edge for edge in self._node.stage.edges() if edge.source in shown and edge.target in shown]
-        return graph_to_msg(self._header(placed), placed, edges)
+        stage = self._node.stage
+        edges = (edge for edge in stage.edges() if edge.source in shown and edge.target in shown)
+        messages = [graph_edge_to_msg(edge, *stage.in_map_unit(edge)) for edge in edges]
+        return graph_to_msg(self._header(placed), placed, messages)
 
     def _path(self, robot: str) -> Path:
         return _path(self._frame, [(keyframe, pose) for keyframe, pose in self._placed() if keyframe.id.robot == robot])
@@ -122,7 +126,7 @@ class GraphViews:
     def _odometry(self, robot: str) -> Path:
         """Of the newest session, since each has an origin of its own."""
         own = [each for each in self._node.stage.keyframes() if each.id.robot == robot and each.T_odom_body is not None]
-        placed = [(each, each.T_odom_body) for each in own if each.id.route == own[-1].id.route]
+        placed = [(each, each.T_odom_body) for each in own if each.id.session_id == own[-1].id.session_id]
         return _path(own[-1].odom_frame if own else self._frame, placed)
 
     def _markers(self) -> MarkerArray:
@@ -132,7 +136,9 @@ class GraphViews:
         for edge in self._node.stage.edges():
             if edge.source in positions and edge.target in positions:
                 ends = positions[edge.source], positions[edge.target]
-                markers[edge.kind].points.extend(Point(x=x, y=y, z=z) for x, y, z in ends)
+                markers[DRAWN_AS.get(edge.kind) or shown_kind(edge)].points.extend(
+                    Point(x=x, y=y, z=z) for x, y, z in ends
+                )
         for marker in markers.values():
             marker.action = Marker.ADD if marker.points else Marker.DELETE
         return MarkerArray(markers=list(markers.values()))

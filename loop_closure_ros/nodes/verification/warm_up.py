@@ -3,19 +3,19 @@
 import numpy as np
 
 from loop_closure_ros.geometry.camera import Camera
-from loop_closure_ros.geometry.poses import Array, exp
-from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.records.keyframes import Features, KeyframeId, KeyframePose, View
-from loop_closure_ros.records.loops import Candidate, LoopCandidates
+from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.parameters.verification import VerificationParameters
+from loop_closure_ros.records.keyframes import Features, KeyframeId, KeyframePose, Unit, View
+from loop_closure_ros.records.loops import Candidate, LoopCandidates, Prior
 from loop_closure_ros.verification.stage import VerificationStage
 
 CAMERA = Camera(640, 480, 400.0, 400.0, 319.5, 239.5)
 POINTS = (200, 45)  # A weak match takes further steps.
 
 
-def warm_up(config: Config) -> None:
+def warm_up(binary_descriptors: bool) -> None:
     for count in POINTS:
-        VerificationStage(Config()).verify(_revisit(count, binary=config.features.type == "orb"))
+        VerificationStage(VerificationParameters()).verify(_revisit(count, binary_descriptors))
 
 
 def _revisit(count: int, binary: bool) -> LoopCandidates:
@@ -27,14 +27,16 @@ def _revisit(count: int, binary: bool) -> LoopCandidates:
         vectors = random.standard_normal((2, count, 64), np.float32)
         here, elsewhere = vectors / np.linalg.norm(vectors, axis=2, keepdims=True)
 
-    def view(number: int, x: float, descriptors: Array = here) -> View:
-        pose = KeyframePose(KeyframeId("", 0, number), number, number, exp(np.array([x, 0, 0, 0, 0, 0])))
-        pixels = CAMERA.project(points - (x, 0, 0)) + random.normal(0, 0.3, (count, 2))
-        features = Features(pixels.astype(np.float32), np.ones(count, np.float32), descriptors)
-        return View(pose, (CAMERA.width, CAMERA.height), CAMERA, features)
+    def view(number: int, x: float, descriptors: Array) -> View:
+        seen = points - (x, 0, 0)
+        pixels = CAMERA.project(seen) + random.normal(0, 0.3, (count, 2))
+        depths = np.outer(1 / np.linalg.norm(seen, axis=1), (1, 0.01))
+        features = Features(
+            pixels.astype(np.float32), np.ones(count, np.float32), descriptors, depths.astype(np.float32)
+        )
+        pose = KeyframePose(KeyframeId("", 0, number), number, number)
+        return View(pose, (CAMERA.width, CAMERA.height), CAMERA, features, Unit.SENSOR)
 
-    candidates = (
-        Candidate(view(50, 0.0, elsewhere), (), 1.0),
-        Candidate(view(1, 0.0), (view(0, -0.3), view(2, 0.3)), 1.0),
-    )
-    return LoopCandidates(view(100, 0.2), (view(99, -0.1),), candidates)
+    prior = Prior(np.eye(4), np.eye(7), 10.0)
+    candidates = Candidate(view(50, 0.0, elsewhere), 1.0), Candidate(view(1, 0.0, here), 1.0, prior)
+    return LoopCandidates(view(100, 0.2, here), candidates)

@@ -10,11 +10,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from loop_closure_ros.accounts import KEYFRAME_ACTIVITIES
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.places.stage import Prepared
+from loop_closure_ros.profiler import KEYFRAME_ACTIVITIES
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.records.loops import LoopConstraint

@@ -39,7 +39,10 @@ def pad(config: Config, keyframes: int, photos: Sequence[Path]) -> None:
             pose = KeyframePose(
                 KeyframeId(ROBOT, 0, number), number, number * NANOSECONDS, standing(number, 0), mount()
             )
-            place.store(place.prepare(Keyframe(pose, image, CAMERA)))
+            prepared = place.prepare(Keyframe(pose, image, CAMERA))
+            place.track(prepared)
+            place.store(prepared)
+            place.take_changes()
 
 
 def _hall_view(number: int) -> Array:

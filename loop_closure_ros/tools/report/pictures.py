@@ -7,11 +7,11 @@ from typing import Any
 import cv2
 import numpy as np
 
+from loop_closure_ros.features.correspondences import matched_pixels
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.intake.working_size import shrunk
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.records.keyframes import KeyframeId, View
-from loop_closure_ros.verification.two_view import matched_pixels
 
 THUMBNAIL_SIDE = 400
 JPEG_QUALITY = 45

@@ -21,7 +21,9 @@ def plan(keyframes: Sequence[KeyframePose], corrected: Mapping[KeyframeId, Pose]
     def routes(poses: Mapping[KeyframeId, Pose]) -> list[list[list[Any]]]:
         points: dict[tuple[str, int], list[list[Any]]] = {}
         for keyframe in sorted(poses):
-            points.setdefault(keyframe.route, []).append([str(keyframe), *poses[keyframe][axes, 3].round(3).tolist()])
+            points.setdefault(keyframe.session_id, []).append(
+                [str(keyframe), *poses[keyframe][axes, 3].round(3).tolist()]
+            )
         return list(points.values())
 
     return {"axes": ["xyz"[axis] for axis in axes], "before": routes(odometry), "after": routes(corrected)}

@@ -36,7 +36,7 @@ class SearchLog:
             self._add_row(prepared.similarity)
         if verdict.matches:
             self.album.offer(prepared.keyframe.image, prepared.view)
-        reasons = {match.match.id: OUTRANKED for match in verdict.matches}
+        reasons = {match.edge.source: OUTRANKED for match in verdict.matches}
         reasons |= {rejection.match: rejection.reason for rejection in verdict.rejections}
         for candidate in candidates.candidates:
             if reason := reasons.get(candidate.view.pose.id):

@@ -1,0 +1,56 @@
+"""A track of matches that agree, and the log-likelihood ratio that they add up to.
+
+This is a sequential probability ratio test (Wald, 1945): the same place, against a look-alike or a thing that has moved.
+All constants are shares of `verification.min_score`, the ratio that confirms a loop.
+"""
+
+from dataclasses import dataclass, field
+
+from loop_closure_ros.consistency.gate import coincidence
+from loop_closure_ros.parameters.verification import VerificationParameters
+from loop_closure_ros.records.loops import Match
+
+MOST_CARRIED = 2.0  # How far a good past excuses a poor present.
+MISS_COST = 0.15  # For each keyframe without a match, and for a view that is mostly hidden.
+PARTIAL_LIMIT = 0.35  # What partial views can add up to: a thing that has moved explains them as well as the place.
+MIN_CONTRIBUTION = 0.3  # For an earlier match to be published with the one that confirms it.
+MOSTLY_HIDDEN = 0.5  # Share of the needed coverage.
+
+
+@dataclass(eq=False)
+class Track:
+    last: Match
+    log_odds: float = 0.0
+    length: int = 0  # Matches.
+    confirmed: bool = False
+    pending: list[Match] = field(default_factory=list)  # They count, and wait for a later match to confirm them.
+
+    def carried(self, match: Match, limits: VerificationParameters) -> float:
+        """The evidence that is left of this track when `match` comes."""
+        misses = match.edge.target.number - self.last.edge.target.number - 1
+        return max(0.0, min(self.log_odds, MOST_CARRIED * limits.min_score) - misses * MISS_COST * limits.min_score)
+
+
+def is_decisive(match: Match, limits: VerificationParameters) -> bool:
+    """Whether one match is a loop by itself."""
+    evidence = match.evidence
+    return coincidence(match) == 1 or (evidence.score >= limits.instant_score and not evidence.shortfall)
+
+
+def weigh(match: Match, track: Track | None, limits: VerificationParameters) -> tuple[float, str | None]:
+    """The track's log odds with this match, and why that is no loop yet, if so."""
+    enough, evidence, witness = limits.min_score, match.evidence, coincidence(match)
+    carried = track.carried(match, limits) if track else 0.0
+    gain = evidence.score - evidence.chance + witness * enough / 2
+    if evidence.shortfall and not witness:
+        hidden = evidence.shortfall > MOSTLY_HIDDEN
+        if carried < enough and (hidden or track is None or not track.confirmed):
+            return min(carried + gain, max(carried, PARTIAL_LIMIT * enough)), "partial_view"
+        if hidden:
+            gain = -MISS_COST * enough
+    total = carried + gain
+    if track and track.last.edge.source == match.edge.source and not witness:  # The same old image is no new witness.
+        total = max(carried, gain) if gain > 0 else total
+    if is_decisive(match, limits):
+        return max(total, enough), None
+    return total, None if carried and total >= enough else "unconfirmed"

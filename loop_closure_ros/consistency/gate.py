@@ -1,0 +1,68 @@
+"""The gate: a measured pose against the one that the rest of the graph predicts, by Mahalanobis distance."""
+
+import math
+
+import numpy as np
+
+from loop_closure_ros.geometry.poses import UNMEASURED, Array, mahalanobis
+from loop_closure_ros.geometry.similarity import composed, difference, reversed_, scale_of
+from loop_closure_ros.records.loops import Match, Prior
+
+GATE = 29.9  # Chi-squared with seven degrees of freedom, at one in ten thousand.
+JITTER = 0.008  # Radians, and of the scene's range: errors of single keyframes, which do not add up along a way.
+# A look-alike lands anywhere within the scene. So a pose this near the prediction, which a way of any length hits only
+# by being right, is a second witness. Its weight falls to nothing at NO_COINCIDENCE times the distance.
+CLOSE_RADIANS = math.radians(3)
+CLOSE_SHARE = 0.05  # Of the scene's range.
+NO_COINCIDENCE = 2.5
+
+
+def passes_gate(match: Match, prior: Prior | None, max_drift: float) -> bool:
+    """`max_drift` caps the correction, as a share of the way, so it can only tighten the gate."""
+    if prior is None or prior.broken:
+        return True
+    edge = match.edge
+    if not _fits(prior.S_match_query, prior.covariance, match):
+        return False
+    if not has_position(prior):
+        return True
+    correction = np.linalg.norm(difference(edge.S_source_target, prior.S_match_query)[:3])
+    own_noise = math.sqrt(GATE * _measured_covariance(match)[:3, :3].trace())
+    return bool(correction - own_noise <= max_drift * prior.travelled / scale_of(edge.S_source_target))
+
+
+def _fits(S_predicted: Array, covariance: Array, match: Match) -> bool:
+    error = difference(S_predicted, match.edge.S_source_target)
+    return mahalanobis(error, covariance + _measured_covariance(match)) < GATE
+
+
+def _measured_covariance(match: Match) -> Array:
+    scene_range = match.scene_range if match.has_pose else 0.0
+    return match.edge.covariance + np.diag(np.repeat([JITTER * scene_range, JITTER, 2 * JITTER], [3, 3, 1]) ** 2)
+
+
+def has_position(prior: Prior) -> bool:
+    return bool(prior.covariance[0, 0] < UNMEASURED / 2)
+
+
+def coincidence(match: Match) -> float:
+    """From 1 where the prior predicts the match so closely that it is no look-alike, down to 0."""
+    prior = match.prior
+    if prior is None or prior.on_trial or not has_position(prior) or not match.has_pose:
+        return 0.0
+    edge = match.edge
+    error = difference(prior.S_match_query, edge.S_source_target)
+    metres = np.linalg.norm(error[:3]) * scale_of(prior.S_match_query)
+    misfit = max(metres / (CLOSE_SHARE * match.scene_range), np.linalg.norm(error[3:6]) / CLOSE_RADIANS)
+    return float(np.clip((NO_COINCIDENCE - misfit) / (NO_COINCIDENCE - 1), 0, 1))
+
+
+def pairwise_consistent(first: Match, second: Match, between_matches: Prior, between_queries: Prior) -> bool:
+    """Whether the cycle through both matches closes (Mangelson et al., 2018).
+
+    Each prior gives the second match's keyframe, seen from the first's.
+    """
+    way = reversed_(between_matches.S_match_query, between_matches.covariance)
+    way = composed(*way, first.edge.S_source_target, first.edge.covariance)
+    way = composed(*way, between_queries.S_match_query, between_queries.covariance)
+    return _fits(*way, second)

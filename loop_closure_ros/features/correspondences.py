@@ -1,0 +1,136 @@
+"""Which features of two views are the same points: matches that are locally coherent and fit one epipolar geometry."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from loop_closure_ros.features.coherence import coherent, distinct, normalised_keypoints, side
+from loop_closure_ros.features.matching import Matches, match
+from loop_closure_ros.features.steering import roll, turned
+from loop_closure_ros.geometry.bundle_adjustment import Observations
+from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.geometry.ray_table import rays
+from loop_closure_ros.records.keyframes import View
+
+PREMATCH_FEATURES = 420
+UPRIGHT_SCORE = 15.0  # Reached without turning the descriptors, it shows that the camera has hardly rolled.
+MAX_EPIPOLAR_ERROR = 0.004  # Of the image's side: about 2 pixels at 640 x 480. Coarse features get their own sigma.
+MOST_MATCHES = 350
+MIN_TOTAL_QUALITY = 2.5  # Below it, matches cannot score above chance.
+RANSAC_MATCHES = 64
+RANSAC_CONFIDENCE, RANSAC_ITERATIONS = 0.98, 60  # Coherent matches hold few outliers.
+RANSAC_SIDE = 500.0  # OpenCV's tests for degenerate samples expect pixels.
+
+
+class Prematch(NamedTuple):
+    """A quick match of the strongest features: enough to rank candidates and drop the hopeless."""
+
+    score: float  # The summed quality of the coherent matches.
+    descriptors: Array  # All those of a, turned to suit b.
+
+
+class Correspondences(NamedTuple):
+    inliers: Matches  # One for each distinct keypoint, the most precise first.
+    zoom: complex  # The scale and turn from a's normalised keypoints to b's.
+    descriptors: Array  # Those of a, turned to suit b.
+
+
+def prematch(a: View, b: View) -> Prematch:
+    upright = _prematch(a.features.descriptors, a, b)
+    if upright.score >= UPRIGHT_SCORE:
+        return upright
+    angle = roll(a.features.descriptors, b.features.descriptors)
+    if not angle:
+        return upright
+    rolled = _prematch(turned(a.features.descriptors, angle), a, b)
+    return rolled if rolled.score > upright.score else upright
+
+
+def coherent_matches(a: View, b: View, descriptors: Array, most: int | None = None) -> Matches:
+    """The matches that move with their neighbours, the most precise first. `descriptors` stand for a's."""
+    found = match(descriptors, b.features.descriptors).select(slice(most))
+    found = found.select(coherent(normalised_keypoints(a)[found.a], normalised_keypoints(b)[found.b]))
+    sigmas = a.features.sigmas[found.a] + b.features.sigmas[found.b]
+    return found.select(sigmas.argsort(kind="stable"))
+
+
+def correspondences(a: View, b: View, descriptors: Array, least: int) -> Correspondences | None:
+    """None with fewer than `least` inliers."""
+    keypoints = normalised_keypoints(a)
+    found = coherent_matches(a, b, descriptors, MOST_MATCHES)
+    found = found.select(distinct(keypoints[found.a]))
+    if len(found.a) < least or found.quality.sum() < MIN_TOTAL_QUALITY:
+        return None
+    found = epipolar_inliers(a, b, found)
+    if len(found.a) < least:
+        return None
+    zoom, _ = image_similarity(keypoints[found.a], normalised_keypoints(b)[found.b])
+    return Correspondences(found, zoom, descriptors)
+
+
+def image_similarity(a: Array, b: Array) -> tuple[complex, complex]:
+    """The zoom and shift that best take the complex keypoints a to b."""
+    centre = a.sum() / len(a)
+    zoom = complex(np.vdot(a - centre, b) / np.vdot(a - centre, a - centre))
+    return zoom, complex(b.sum() / len(b) - zoom * centre)
+
+
+def epipolar_inliers(a: View, b: View, matches: Matches) -> Matches:
+    """OpenCV seeds its RANSAC alike on every call, so the result depends on the matches alone."""
+    points_a = _undistorted(a, matches.a)
+    points_b = _undistorted(b, matches.b)
+    valid = np.flatnonzero(np.isfinite(points_a[:, 0] + points_b[:, 0]))
+    best = valid[np.argsort(-matches.quality[valid], kind="stable")[:RANSAC_MATCHES]]
+    limit = MAX_EPIPOLAR_ERROR * RANSAC_SIDE
+    matrix = _fundamental_matrix(points_a[best], points_b[best], limit)
+    if matrix is None:
+        return matches.select(slice(0))
+    lines_b = points_a @ matrix[:, :2].T + matrix[:, 2]
+    lines_a = points_b @ matrix[:2, :2] + matrix[2, :2]
+    misses = (lines_b[:, :2] * points_b).sum(axis=1) + lines_b[:, 2]
+    limits = np.maximum(limit, a.features.sigmas[matches.a] * (RANSAC_SIDE / side(a)))
+    return matches.select(misses**2 <= limits**2 * (lines_b[:, :2] ** 2 + lines_a**2).sum(axis=1))  # Sampson's test.
+
+
+def observations(view: View, chosen: Array) -> Observations:
+    """How a calibrated view sees these of its features."""
+    assert view.camera is not None
+    features = view.features
+    inverse_depths = np.full((len(chosen), 2), np.nan)
+    if features.inverse_depths is not None:
+        inverse_depths[:] = features.inverse_depths[chosen]
+    sigmas = features.sigmas[chosen].astype(float) / view.camera.focal
+    return Observations(rays(view.camera, features.pixels[chosen]), sigmas, inverse_depths)
+
+
+def matched_pixels(a: View, b: View) -> tuple[Array, Array]:
+    """The inliers' pixels in each view, for drawing."""
+    found = correspondences(a, b, prematch(a, b).descriptors, least=8)
+    if found is None:
+        return np.empty((0, 2)), np.empty((0, 2))
+    return a.features.pixels[found.inliers.a], b.features.pixels[found.inliers.b]
+
+
+def _prematch(descriptors: Array, a: View, b: View) -> Prematch:
+    found = match(descriptors[:PREMATCH_FEATURES], b.features.descriptors[:PREMATCH_FEATURES])
+    supported = coherent(normalised_keypoints(a)[found.a], normalised_keypoints(b)[found.b])
+    return Prematch(float(found.quality @ supported), descriptors)
+
+
+def _fundamental_matrix(a: Array, b: Array, limit: float) -> Array | None:
+    """By RANSAC, and then from all its inliers. OpenCV's USAC is no faster here, and raises on some planar scenes."""
+    if len(a) < 8:
+        return None
+    matrix, inliers = cv2.findFundamentalMat(a, b, cv2.FM_RANSAC, 1.5 * limit, RANSAC_CONFIDENCE, RANSAC_ITERATIONS)
+    if matrix is None or inliers.sum() < 8:
+        return None
+    refined, _ = cv2.findFundamentalMat(a[inliers[:, 0] > 0], b[inliers[:, 0] > 0], cv2.FM_8POINT)
+    return matrix if refined is None else refined
+
+
+def _undistorted(view: View, chosen: Array) -> Array:
+    if view.camera is None:
+        return view.features.pixels[chosen].astype(float) * (RANSAC_SIDE / side(view))
+    seen = rays(view.camera, view.features.pixels[chosen])
+    return seen[:, :2] / seen[:, 2:] * (view.camera.focal * RANSAC_SIDE / side(view))

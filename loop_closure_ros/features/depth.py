@@ -1,0 +1,81 @@
+"""Each feature's inverse depth, from a depth image or a second camera.
+
+Both sensors measure disparity, so their error is about constant in inverse depth.
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from loop_closure_ros.compiled import compiled
+from loop_closure_ros.geometry.poses import Array, inverse
+from loop_closure_ros.geometry.ray_table import rays
+from loop_closure_ros.geometry.triangulation import triangulate
+from loop_closure_ros.records.keyframes import Features, Keyframe
+
+DEPTH_SIGMA = 0.003  # Per metre: 3 mm at 1 m and 5 cm at 4 m, as consumer depth cameras have.
+DEPTH_SHARE_SIGMA = 0.005
+MAX_DEPTH_STEP = 0.08  # A corner on a larger step in depth may belong to either side.
+MIN_DEPTH = 0.001
+AROUND = (2, 0), (-2, 0), (0, 2), (0, -2), (0, 0)  # In sigmas, and the feature itself last.
+
+STEREO_SIGMA_PIXELS = 0.3
+MAX_OFF_LINE_PIXELS = 1.0
+MAX_ROUND_TRIP_PIXELS = 0.7
+# OpenCV works through a window eight pixels at a time.
+FLOW: dict[str, Any] = {
+    "winSize": (8, 8),
+    "maxLevel": 4,
+    "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.03),
+}
+
+
+def measured_inverse_depths(keyframe: Keyframe, features: Features) -> Array | None:
+    """`Features.inverse_depths`, or None for a single or uncalibrated camera."""
+    if keyframe.camera is None or not len(features):
+        return None
+    if keyframe.depth is not None:
+        directions = rays(keyframe.camera, features.pixels)
+        return _from_depth(np.asarray(keyframe.depth, np.float32), features.pixels, features.sigmas, directions)
+    if keyframe.right is None or keyframe.right_camera is None or keyframe.T_camera_right is None:
+        return None
+    left = rays(keyframe.camera, features.pixels)
+    T_right_left = inverse(keyframe.T_camera_right)
+    far_away = keyframe.right_camera.project(left @ T_right_left[:3, :3].T)
+    right = rays(keyframe.right_camera, _tracked(keyframe.image, keyframe.right, features.pixels, far_away))
+    near, sensitivity, off_line = triangulate(left, right, T_right_left)
+    sigma = STEREO_SIGMA_PIXELS / keyframe.camera.focal / sensitivity
+    good = (off_line * keyframe.camera.focal < MAX_OFF_LINE_PIXELS) & (near > -2 * sigma)
+    return np.where(good[:, None], np.column_stack([near, sigma]), np.nan).astype(np.float32)
+
+
+@compiled
+def _from_depth(depth: Array, pixels: Array, sigmas: Array, directions: Array) -> Array:
+    found = np.empty((len(pixels), 2), np.float32)
+    for k in range(len(pixels)):
+        least, most = np.inf, 0.0
+        for dx, dy in AROUND:
+            column = min(max(0, round(pixels[k, 0] + dx * sigmas[k])), depth.shape[1] - 1)
+            z = depth[min(max(0, round(pixels[k, 1] + dy * sigmas[k])), depth.shape[0] - 1), column]
+            if MIN_DEPTH < z < np.inf:
+                least, most = min(least, z), max(most, z)
+        step = (most - least) / z
+        near = directions[k, 2] / z if MIN_DEPTH < z < np.inf and step < MAX_DEPTH_STEP else np.nan
+        found[k, 0], found[k, 1] = near, np.sqrt(DEPTH_SIGMA**2 + (near * (DEPTH_SHARE_SIGMA + step / 4)) ** 2)
+    return found
+
+
+def _tracked(left: Array, right: Array, pixels: Array, guesses: Array) -> Array:
+    """Where each pixel of the left image lies in the right; NaN unless it tracks back to where it began."""
+    (mean, spread), (right_mean, right_spread) = cv2.meanStdDev(left), cv2.meanStdDev(right)
+    gain = (spread.item() + 1) / (right_spread.item() + 1)  # The two cameras may expose differently.
+    right = cv2.addWeighted(right, gain, right, 0, mean.item() - gain * right_mean.item())
+    height, width = np.maximum(left.shape, right.shape)
+    left, right = (np.pad(image, ((0, height - len(image)), (0, width - image.shape[1]))) for image in (left, right))
+    offsets = np.nan_to_num(guesses - pixels).astype(np.float32)
+    flags = cv2.OPTFLOW_USE_INITIAL_FLOW
+    there, found, _ = cv2.calcOpticalFlowPyrLK(left, right, pixels, pixels + offsets, flags=flags, **FLOW)
+    back, found_back, _ = cv2.calcOpticalFlowPyrLK(right, left, there, there - offsets, flags=flags, **FLOW)
+    good = np.logical_and(found, found_back)[:, 0] & (np.hypot(*(back - pixels).T) < MAX_ROUND_TRIP_PIXELS)
+    return np.where(good[:, None], there, np.nan)

@@ -1,0 +1,101 @@
+"""Keeping the map: the file, and the network of its edges, changed together."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import replace
+
+from loop_closure_ros.consistency.network import Network
+from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.maps.culling import marginalised
+from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.records.edges import Edge, EdgeId, EdgeKind, GraphChange
+from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
+from loop_closure_ros.records.loops import LoopConstraint, Retraction
+
+HISTORY = 2000  # Keyframes that localisation in a read-only map remembers.
+
+
+class MapKeeper:
+    """With a read-only file, new keyframes and edges are in the network alone.
+
+    Every change of the network is also queued for the pose graph.
+    """
+
+    def __init__(self, map_file: MapFile) -> None:
+        self.file = map_file
+        self.network = Network()
+        self.network.apply(map_file.graph())
+        self._changes: list[GraphChange] = []
+        self._unstored: deque[KeyframeId] = deque()
+
+    def take_changes(self) -> list[GraphChange]:
+        changes, self._changes = self._changes, []
+        return changes
+
+    def connect(self, pose: KeyframePose, edges: Iterable[Edge], revised: Iterable[KeyframePose]) -> GraphChange:
+        """Add a keyframe to the network. The edges of a step replace all that the step had."""
+        self.network.add_keyframe(pose.id)
+        new = {edge.id: edge for edge in edges if edge.source in self.network and edge.target in self.network}
+        outdated = {EdgeId(edge.source, edge.target, EdgeKind.TRACKING): None for edge in new.values()}
+        removed = tuple(edge for edge in outdated if edge not in new and self.network.edge(edge))
+        keyframes = (*(each for each in revised if each.id in self.network), pose)
+        change = GraphChange(keyframes, tuple(new.values()), removed)
+        self._apply(change)
+        if self.file.read_only:
+            self._unstored.append(pose.id)
+            self._forget_the_past()
+        return change
+
+    def store(
+        self, keyframe: Keyframe, view: View, description: Array, change: GraphChange, deepened: View | None
+    ) -> None:
+        """Write a keyframe with what its step changed, in one transaction."""
+        with self.file.atomically():
+            self.file.add(keyframe, view, description)
+            if deepened is not None and deepened.pose.id in self.file:
+                self.file.set_inverse_depths(deepened)
+            for pose in change.keyframes[:-1]:
+                self.file.set_setup(pose, calibrated=view.camera is not None)
+            self.file.apply(change)
+
+    def add_loops(self, loops: Iterable[LoopConstraint], edges: Iterable[Edge]) -> None:
+        change = GraphChange(edges=tuple(edges))
+        if not self.file.read_only:
+            with self.file.atomically():
+                self.file.add_loops(loops)
+                self.file.apply(change)
+        if change.edges:
+            self._apply(change)
+
+    def retract(self, retraction: Retraction, loop: EdgeId) -> None:
+        change = GraphChange(removed=(loop,))
+        if not self.file.read_only:
+            with self.file.atomically():
+                self.file.retract(retraction)
+                self.file.apply(change)
+        self._apply(change)
+
+    def cull(self, loops: Iterable[EdgeId]) -> None:
+        """Drop the query of each loop, and keep its evidence."""
+        with self.file.atomically():
+            for loop in loops:
+                neighbours = [edge.source for edge in self.network.edges_at(loop.target) if edge.target == loop.target]
+                anchor = loop.source if self.network.edge(loop) or not neighbours else neighbours[0]
+                change = marginalised(loop.target, anchor, self.network)
+                self.file.apply(change)
+                self._apply(change)
+
+    def _apply(self, change: GraphChange) -> None:
+        self.network.apply(change)
+        self._changes.append(change)
+
+    def _forget_the_past(self) -> None:
+        """The oldest keyframe hands what ties it to the map to its successor, unless that has a loop of its own."""
+        while len(self._unstored) > HISTORY:
+            oldest = self._unstored.popleft()
+            successor = oldest._replace(number=oldest.number + 1)
+            change = marginalised(oldest, successor, self.network)
+            ties = [edge for edge in change.edges if edge.target in self.file]
+            if any(edge.source in self.file for edge in self.network.edges_at(successor)):
+                ties = []
+            self._apply(replace(change, edges=tuple(edge.reversed() for edge in ties[:1])))

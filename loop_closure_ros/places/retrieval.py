@@ -1,0 +1,109 @@
+"""From a back end's similarities, and the pose that the graph predicts, to the few keyframes worth verifying."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from loop_closure_ros.consistency.network import Ways
+from loop_closure_ros.geometry.poses import Array, inverse
+from loop_closure_ros.places.index import PlaceIndex
+from loop_closure_ros.records.edges import Edge
+from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, SessionId
+
+SAME_PLACE = 3  # Keyframes each way.
+RUNNER_UP_SHARE = 0.4  # Of the best similarity; less is not worth verifying.
+LIKELY_ENOUGH = 0.1
+FOLLOWING_SPREAD = 2.0  # Keyframes.
+MAX_VIEW_DISTANCE = 0.6  # Radians between the optical axes, plus the baseline over the scene's range.
+
+
+class Nearest(NamedTuple):
+    slot: int
+    view_distance: float
+
+
+class Retrieval:
+    """Knows keyframes by slot: their order of insertion, as in the back end."""
+
+    def __init__(self, index: PlaceIndex) -> None:
+        self.index = index
+        self._slots: dict[KeyframeId, int] = {}
+        self._sessions: defaultdict[SessionId, list[int]] = defaultdict(list)  # The slots of each, by keyframe number.
+        self._numbers: defaultdict[SessionId, list[int]] = defaultdict(list)
+        for keyframe in index.keyframes:
+            self._note(keyframe)
+
+    def add(self, keyframe: KeyframeId) -> None:
+        """Make a stored keyframe searchable."""
+        self.index.add(keyframe)
+        self._note(keyframe)
+
+    def searchable(self, query: KeyframeId, first_recent: int) -> Array:
+        """Every slot but those of the query's session from this number on."""
+        mask = np.ones(len(self._slots), bool)
+        mask[self._sessions[query.session_id][self._rank(query._replace(number=first_recent)) :]] = False
+        return mask
+
+    def most_similar(
+        self, query: KeyframeId, similarity: Array, searchable: Array, last: Edge | None, count: int
+    ) -> list[int]:
+        """The likeliest continuations of the `last` match, and the most similar other places."""
+        peaks = self._peaks(similarity, count)
+        expected = self.expected(query, searchable, last)
+        if not expected:
+            return peaks
+        floor = np.mean(similarity[list(expected)]) + 1e-12
+        ahead = sorted(expected, key=lambda slot: -expected[slot] * (similarity[slot] + floor))
+        elsewhere = [slot for slot in peaks if slot not in expected]
+        first = peaks[0] if peaks and expected.get(peaks[0], 0) > LIKELY_ENOUGH else ahead[0]
+        return list(dict.fromkeys([first, *peaks[:1], *elsewhere[:1], *ahead]))[:count]
+
+    def expected(self, query: KeyframeId, searchable: Array, last: Edge | None) -> dict[int, float]:
+        """The slots along the old session to which the last match leads, each with how likely it is."""
+        if last is None or last.source not in self._slots:
+            return {}
+        slots = self._sessions[last.source.session_id]
+        steps = query.number - last.target.number
+        centre = self._rank(last.source) + steps
+        spread = FOLLOWING_SPREAD * max(steps, 1) ** 0.5
+        ranks = range(max(0, int(centre - 3 * spread)), min(len(slots), int(centre + 3 * spread)))
+        return {
+            slots[rank]: np.exp(-(((rank - centre) / spread) ** 2) / 2) for rank in ranks if searchable[slots[rank]]
+        }
+
+    def nearest(self, query: KeyframePose, ways: Ways, scene_range: float, searchable: Array) -> Nearest | None:
+        """The keyframe whose view is most like the predicted one. It needs no similarity, and so helps in poor light."""
+        T_camera_body = inverse(query.T_body_camera)
+        axes, centres = (T_camera_body[:3] @ ways.S_start_keyframes @ query.T_body_camera[:, 2:]).transpose(2, 0, 1)
+        turned = np.arctan2(np.hypot(axes[:, 0], axes[:, 1]), axes[:, 2])
+        distances = turned + np.sqrt((centres**2).sum(axis=1)) / scene_range
+        near = np.flatnonzero(distances < MAX_VIEW_DISTANCE)
+        for rank in near[distances[near].argsort()]:
+            slot = self._slots.get(ways.keyframe(rank))
+            if slot is not None and searchable[slot]:
+                return Nearest(slot, float(distances[rank]))
+        return None
+
+    def _peaks(self, similarity: Array, count: int) -> list[int]:
+        peaks: list[int] = []
+        left = similarity.copy()
+        while len(peaks) < count and left.size:
+            best = int(left.argmax())
+            if left[best] <= (RUNNER_UP_SHARE * similarity[peaks[0]] if peaks else 0):
+                break
+            peaks.append(best)
+            keyframe = self.index.keyframes[best]
+            rank = self._rank(keyframe)
+            left[self._sessions[keyframe.session_id][max(0, rank - SAME_PLACE) : rank + SAME_PLACE + 1]] = 0
+        return peaks
+
+    def _note(self, keyframe: KeyframeId) -> None:
+        rank = self._rank(keyframe)
+        self._sessions[keyframe.session_id].insert(rank, len(self._slots))
+        self._numbers[keyframe.session_id].insert(rank, keyframe.number)
+        self._slots[keyframe] = len(self._slots)
+
+    def _rank(self, keyframe: KeyframeId) -> int:
+        return bisect_left(self._numbers[keyframe.session_id], keyframe.number)

@@ -1,0 +1,134 @@
+"""One step between keyframes: what each witness says, who is believed, and the edges that follow."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from loop_closure_ros.geometry.drift import step_sigmas
+from loop_closure_ros.geometry.poses import (
+    Array,
+    Pose,
+    adjoint,
+    angle,
+    between,
+    distance,
+    inverse,
+    isotropic,
+    log,
+    mahalanobis,
+    propagated,
+)
+from loop_closure_ros.geometry.similarity import from_pose
+from loop_closure_ros.parameters.camera import OdometryParameters
+from loop_closure_ros.records.edges import Edge, EdgeKind, StepKind
+from loop_closure_ros.records.keyframes import KeyframePose
+from loop_closure_ros.tracking.odometry_noise import OdometryNoise
+
+AGREEMENT = 38.3  # Chi-squared with six degrees of freedom, at one in a million.
+UNVERIFIED_SIGMAS = 2.0  # Times the learned deviation, or the first guess if that is larger.
+LIFT_METRES = 1.0
+BLIND_RADIANS = 0.5  # The deviation of a step that nothing has measured; its translation's is the scene's range.
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A step as the images show it. Lengths are in the older keyframe's unit."""
+
+    T_older_newer: Pose  # Between the optical frames.
+    covariance: Array
+    scale: float  # The newer keyframe's unit.
+    scale_variance: float
+    has_length: bool  # False where one camera starts afresh, and takes the length from elsewhere.
+    static: bool  # It rests on points that are known to stand still.
+
+
+@dataclass(frozen=True)
+class Step:
+    """All that is kept of a step, so that it can be judged again once more is known of the set-up."""
+
+    older: KeyframePose
+    newer: KeyframePose
+    scene_range: float
+    metre: float  # 1, or what stands in for a metre where the unit is arbitrary.
+    odometry_unit: float = 1.0  # In the older keyframe's unit.
+    sighting: Sighting | None = None
+    broken: bool = False
+
+    @property
+    def has_odometry(self) -> bool:
+        return self.older.T_odom_body is not None and self.newer.T_odom_body is not None
+
+    def by_odometry(self) -> Pose:
+        """Between the body frames."""
+        assert self.older.T_odom_body is not None and self.newer.T_odom_body is not None
+        motion = between(self.older.T_odom_body, self.newer.T_odom_body)
+        motion[:3, 3] *= self.odometry_unit
+        return motion
+
+    def by_images(self) -> tuple[Pose, Array]:
+        """Between the body frames, with its covariance."""
+        assert self.sighting is not None
+        motion = self.older.T_body_camera @ self.sighting.T_older_newer @ inverse(self.newer.T_body_camera)
+        return motion, propagated(adjoint(self.newer.T_body_camera), self.sighting.covariance)
+
+    def disagreement(self, parameters: OdometryParameters) -> Array:
+        """Rows of six: the odometry's error against the images, its first guess of variance, and the images'."""
+        odometry = self.by_odometry()
+        motion, covariance = self.by_images()
+        first_guess = step_sigmas(odometry, parameters, self.metre) ** 2
+        return np.array([log(between(motion, odometry)), first_guess, covariance.diagonal()])
+
+
+def judge_step(step: Step, noise: OdometryNoise) -> tuple[StepKind, list[Edge]]:
+    if step.sighting is None:
+        kind = StepKind.BROKEN if step.broken else StepKind.UNVERIFIED
+        return kind, [_unwitnessed(step, kind, noise)]
+    motion, covariance = step.by_images()
+    similarity = from_pose(motion, covariance, step.sighting.scale, step.sighting.scale_variance)
+    tracking = Edge(step.older.id, step.newer.id, EdgeKind.TRACKING, *similarity, StepKind.CONFIRMED)
+    if not step.has_odometry:
+        return StepKind.CONFIRMED, [tracking]
+
+    odometry = step.by_odometry()
+    first_guess = step_sigmas(odometry, noise.parameters, step.metre)
+    variances = noise.factors * first_guess**2
+    error = log(between(odometry, motion))
+    # Odometry that has proved better than the first guess is not overruled for what that guess would allow.
+    tolerance = covariance + np.diag(np.maximum(variances, first_guess**2))
+    if mahalanobis(error, tolerance) < AGREEMENT:
+        kind = StepKind.CONFIRMED
+    elif step.sighting.static and not _in_a_lift(step, motion):
+        kind = StepKind.CORRECTED
+        slip = np.sqrt((error**2).reshape(2, 3).sum(axis=1))
+        variances = variances + isotropic(*slip).diagonal()
+    else:
+        return StepKind.UNVERIFIED, [_unwitnessed(step, StepKind.UNVERIFIED, noise)]
+    return kind, [_odometry_edge(step, kind, variances, noise), replace(tracking, step=kind)]
+
+
+def _in_a_lift(step: Step, by_images: Pose) -> bool:
+    """A lift's walls travel with the camera. No wheel slips upwards, so then the odometry is right."""
+    assert step.older.T_odom_body is not None
+    x, y, z = np.abs(step.older.T_odom_body[:3, :3] @ step.by_odometry()[:3, 3])
+    return bool(z > max(LIFT_METRES * step.metre, 4 * max(x, y, distance(by_images))))
+
+
+def _unwitnessed(step: Step, kind: StepKind, noise: OdometryNoise) -> Edge:
+    if not step.has_odometry:
+        covariance = isotropic(step.scene_range, BLIND_RADIANS)
+        T_older_newer = step.older.T_body_camera @ inverse(step.newer.T_body_camera)
+        similarity = from_pose(T_older_newer, covariance, scale_variance=1.0)
+        return Edge(step.older.id, step.newer.id, EdgeKind.TRACKING, *similarity, StepKind.BROKEN)
+    first_guess = step_sigmas(step.by_odometry(), noise.parameters, step.metre)
+    variances = np.maximum(UNVERIFIED_SIGMAS**2 * noise.factors, 1) * first_guess**2
+    return _odometry_edge(step, kind, variances, noise)
+
+
+def _odometry_edge(step: Step, kind: StepKind, variances: Array, noise: OdometryNoise) -> Edge:
+    similarity = from_pose(step.by_odometry(), np.diag(variances), scale_variance=noise.scale_wander)
+    return Edge(step.older.id, step.newer.id, EdgeKind.ODOMETRY, *similarity, kind)
+
+
+def should_overlap(T_older_newer: Pose, scene_range: float, field_of_view: float) -> bool:
+    """Whether two views so far apart share most of what they see."""
+    return angle(T_older_newer) + 2 * distance(T_older_newer) / scene_range < field_of_view / 2

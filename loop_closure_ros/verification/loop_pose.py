@@ -1,0 +1,197 @@
+"""The pose of a loop: as an edge for the gate and the graph, and as the strongest constraint that is honest."""
+
+import math
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from loop_closure_ros.features.correspondences import observations
+from loop_closure_ros.features.matching import Matches
+from loop_closure_ros.geometry.bundle_adjustment import MODEL_SIGMAS, Adjustment
+from loop_closure_ros.geometry.poses import (
+    IDENTITY,
+    UNMEASURED,
+    Array,
+    Pose,
+    adjoint,
+    angle,
+    distance,
+    inverse,
+    isotropic,
+    make_pose,
+    propagated,
+)
+from loop_closure_ros.geometry.relative_pose import pose_from_depth, pose_from_rays
+from loop_closure_ros.geometry.similarity import from_pose
+from loop_closure_ros.records.edges import Edge, EdgeKind
+from loop_closure_ros.records.keyframes import Unit, View
+from loop_closure_ros.records.loops import Kind, SetupErrors
+
+
+def E(n, d):
+    return float(os.environ.get(n, d))
+
+
+MIN_FITTING_SHARE = 0.75  # Of the two-view inliers. Less means a wrong minimum, a moving thing or a skewed image.
+MISFIT_POWER = 4  # The more points do not fit, the more of those that do are wrong as well.
+# The largest deviations, from the images alone, at which each part of a pose is still worth publishing.
+MAX_ROTATION_SIGMA = math.radians(1.75)
+MAX_TRANSLATION_SIGMA = 0.025  # Of the scene's range, and no more than
+MAX_TRANSLATION_SIGMA_METRES = 0.3
+MAX_BEARING_SIGMA = 0.2
+UNIT_SIGMAS = {Unit.SENSOR: 0.005, Unit.ODOMETRY: 0.03, Unit.ARBITRARY: 0.03}  # Of inverse depths, all alike.
+FLOOR = 0.0005  # Radians, and of the scene's range: corners shift with the viewpoint.
+SAME_VIEW_RADIANS = math.radians(15)  # How far two cameras whose images match are turned, and
+SAME_VIEW_SHARE = 0.3  # how far they are apart, of the scene's range,
+SAME_VIEW_METRES = 2.0  # or where that is unknown.
+
+
+class LoopPose(NamedTuple):
+    kind: Kind
+    T_match_query: Pose
+    covariance: Array
+    edge: Edge
+    scene_range: float = math.nan
+
+
+def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, ambiguity: float) -> LoopPose:
+    """`inliers` go from the query to the match. `ambiguity` widens the covariance where the texture repeats."""
+    if match.camera is None or query.camera is None:
+        return without_pose(match, query)
+    a, b = observations(match, inliers.b), observations(query, inliers.a)
+    valid = np.isfinite(a.rays[:, 0] + b.rays[:, 0])
+    a, b = a.select(valid), b.select(valid)
+    found = pose_from_depth(a, b, same_unit=match.unit is query.unit is Unit.SENSOR)
+    if found is not None and _is_sound(found):
+        return _full_pose(match, query, _widened(found, ambiguity), setup)
+    found = pose_from_rays(a, b) if len(a.rays) >= 8 else None
+    if found is None or not _is_sound(found):
+        return without_pose(match, query)
+    found = _widened(found, ambiguity)
+    covariance = _same_view(match, query)
+    covariance[3:, 3:] = found.covariance[3:, 3:] + FLOOR**2 * np.eye(3)
+    edge = _edge(match, query, make_pose(found.T_a_b[:3, :3], np.zeros(3)), covariance)
+    return LoopPose(Kind.DIRECTION, *_bearing(match, query, found, setup), edge)
+
+
+def without_pose(match: View, query: View) -> LoopPose:
+    edge = _edge(match, query, IDENTITY, _same_view(match, query))
+    return LoopPose(Kind.PLACE, IDENTITY, UNMEASURED * np.eye(6), edge)
+
+
+def _full_pose(match: View, query: View, found: Adjustment, setup: SetupErrors) -> LoopPose:
+    scene_range = 1 / max(float(np.median(found.inverse_depths_a[found.inliers, 0])), 1e-9)
+    along = np.append(found.T_a_b[:3, :3].T @ found.T_a_b[:3, 3], np.zeros(3))
+    covariance: Array = found.covariance + isotropic(FLOOR * scene_range, FLOOR)
+    scale_variance = found.scale_variance + (UNIT_SIGMAS[match.unit] ** 2 + UNIT_SIGMAS[query.unit] ** 2)
+    if match.unit is query.unit is Unit.SENSOR:
+        scale_variance = 0.0
+    unit_sigma = UNIT_SIGMAS[match.unit] if found.scale_variance < UNMEASURED else 2 * UNIT_SIGMAS[Unit.ODOMETRY]
+    own = MODEL_SIGMAS**2 * covariance + unit_sigma**2 * np.outer(along, along) + setup.of_edge(found.T_a_b)
+    edge = _edge(match, query, found.T_a_b, own, found.scale, scale_variance)
+
+    metres = _metres_per_unit(match, query, found)
+    limit = min(MAX_TRANSLATION_SIGMA * scene_range, MAX_TRANSLATION_SIGMA_METRES / (metres or 1))
+    if metres is None or _largest_sigma(found.covariance[:3, :3]) > limit:
+        return LoopPose(Kind.DIRECTION, *_bearing(match, query, found, setup), edge, scene_range)
+    if Unit.SENSOR not in (match.unit, query.unit):  # Where the odometry's scale has changed, either may be right.
+        unit_sigma = math.hypot(unit_sigma, math.log(found.scale) / 2)
+    covariance = MODEL_SIGMAS**2 / 2 * covariance + unit_sigma**2 * np.outer(along, along)
+    T_a_b = make_pose(found.T_a_b[:3, :3], metres * found.T_a_b[:3, 3])
+    covariance = propagated(np.diag(np.repeat([metres, 1], 3)), covariance) + _setup_error(match, query, T_a_b, setup)
+    T_match_query = match.pose.T_body_camera @ T_a_b @ inverse(query.pose.T_body_camera)
+    covariance = propagated(adjoint(query.pose.T_body_camera), covariance)
+    return LoopPose(Kind.METRIC, T_match_query, covariance, edge, scene_range)
+
+
+def _metres_per_unit(match: View, query: View, found: Adjustment) -> float | None:
+    """Of the unit that `found` is in, from the better of the two views. None if neither knows."""
+    if found.scale_variance >= UNMEASURED:  # Only one view had inverse depths.
+        known = [view.unit for view in (match, query) if view.features.inverse_depths is not None]
+        return None if Unit.ARBITRARY in known else 1.0
+    for unit in (Unit.SENSOR, Unit.ODOMETRY):
+        if match.unit is unit:
+            return 1.0
+        if query.unit is unit:
+            return 1 / found.scale
+    return None
+
+
+def _setup_error(match: View, query: View, T_a_b: Pose, setup: SetupErrors) -> Array:
+    """The covariance that errors of the mount, the lens and the clock add. Both views share them, so they partly cancel."""
+    carried = adjoint(inverse(T_a_b))
+    mount = propagated(np.eye(6) - carried, isotropic(setup.mount_metres, setup.mount_radians))
+    lens = isotropic(setup.focal_share * distance(T_a_b), setup.focal_share * angle(T_a_b))
+    lag = setup.clock_seconds * (query.velocity - carried @ match.velocity)
+    jitter = np.abs(np.stack([query.velocity, match.velocity])).reshape(2, 2, 3)
+    speeds = np.sqrt((jitter**2).sum(axis=2).mean(axis=0))
+    return mount + lens + np.outer(lag, lag) + isotropic(*(setup.clock_seconds / 3 * speeds))
+
+
+def _bearing(match: View, query: View, found: Adjustment, setup: SetupErrors) -> tuple[Pose, Array]:
+    """Forget the length of the translation, and its direction too if that is unsure."""
+    length = distance(found.T_a_b) or 1.0
+    T_a_b = make_pose(found.T_a_b[:3, :3], found.T_a_b[:3, 3] / length)
+    along = inverse(T_a_b)[:3, 3]
+    scaling = np.eye(6)
+    scaling[:3, :3] = (np.eye(3) - np.outer(along, along)) / length
+    covariance: Array = propagated(scaling, found.covariance) + isotropic(setup.mount_radians, FLOOR)
+    covariance[3:, 3:] += _setup_error(match, query, T_a_b, setup)[3:, 3:]
+    if _largest_sigma(covariance[:3, :3]) < MAX_BEARING_SIGMA:
+        covariance[:3, :3] += UNMEASURED * np.outer(along, along)
+    else:
+        T_a_b[:3, 3] = covariance[:3] = covariance[:, :3] = 0
+        covariance[:3, :3] = UNMEASURED * np.eye(3)
+    # A bearing has no length, so only the axes change, and the cameras' offsets do not come in.
+    match_axes = make_pose(match.pose.T_body_camera[:3, :3], np.zeros(3))
+    query_axes = make_pose(query.pose.T_body_camera[:3, :3], np.zeros(3))
+    return match_axes @ T_a_b @ query_axes.T, propagated(adjoint(query_axes), covariance)
+
+
+def _same_view(match: View, query: View) -> Array:
+    """The covariance of the pose between two cameras of which it is only known that their images match."""
+    ranges = [_scene_range(view) for view in (match, query) if view.features.inverse_depths is not None]
+    apart = SAME_VIEW_METRES if query.unit is Unit.ODOMETRY else math.sqrt(UNMEASURED)
+    if ranges and ranges[0] > 0:
+        apart = SAME_VIEW_SHARE * ranges[0]
+    covariance = isotropic(apart, SAME_VIEW_RADIANS)
+    covariance[5, 5] = math.pi**2  # Matching does not mind a roll.
+    return covariance
+
+
+def _scene_range(view: View) -> float:
+    assert view.features.inverse_depths is not None
+    known = view.features.inverse_depths[:, 0]
+    known = np.sort(known[known > 0])
+    return 1 / float(known[len(known) // 2]) if len(known) else math.nan
+
+
+def _edge(
+    match: View, query: View, T_a_b: Pose, covariance: Array, scale: float = 1.0, scale_variance: float = UNMEASURED
+) -> Edge:
+    """From the pose between the cameras. Each mount is in its own keyframe's unit."""
+    T_a_query = T_a_b.copy()
+    T_b_query = inverse(query.pose.T_body_camera)
+    T_b_query[:3, 3] *= scale
+    T_match_query = match.pose.T_body_camera @ T_a_query @ T_b_query
+    covariance = propagated(adjoint(inverse(T_b_query)), covariance)
+    similarity = from_pose(T_match_query, covariance, scale, scale_variance)
+    return Edge(match.pose.id, query.pose.id, EdgeKind.LOOP, *similarity)
+
+
+def _widened(found: Adjustment, ambiguity: float) -> Adjustment:
+    return found._replace(covariance=found.covariance * ambiguity / found.inliers.mean() ** MISFIT_POWER)
+
+
+def _is_sound(found: Adjustment) -> bool:
+    return bool(
+        found.inliers.mean() >= MIN_FITTING_SHARE
+        and np.isfinite(found.covariance).all()
+        and np.linalg.eigvalsh(found.covariance)[0] > 0
+        and _largest_sigma(found.covariance[3:, 3:]) < MAX_ROTATION_SIGMA
+    )
+
+
+def _largest_sigma(covariance: Array) -> float:
+    return float(np.sqrt(np.linalg.eigvalsh(covariance)[-1]))

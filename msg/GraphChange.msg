@@ -1,0 +1,7 @@
+# What one keyframe, loop or retraction does to the pose graph. It is applied in this order.
+
+KeyframePose[] keyframes  # New, or with another mount.
+Edge[] edges              # New, or replacing the one of the same ends and kind.
+Edge[] removed            # Only their ends and kind are set.
+KeyframeId[] culled       # Each goes with its edges.
+KeyframeId[] anchors      # For each of those, the keyframe that stands in for it.
