@@ -8,10 +8,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-from rosbags.typesys.store import Typestore
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.recordings.bags.storages.base import Channel, Storage
@@ -19,6 +18,9 @@ from loop_closure_ros.recordings.bags.storages.mcap import McapStorage
 from loop_closure_ros.recordings.bags.storages.ros1 import Ros1Storage
 from loop_closure_ros.recordings.bags.storages.sqlite import SqliteStorage
 from loop_closure_ros.recordings.pixels import MAX_MESSAGE_BYTES
+
+if TYPE_CHECKING:
+    from rosbags.typesys.store import Typestore
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -31,7 +33,7 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # No CDR message starts with these bytes.
 
 
 @cache
-def message_types(ros1: bool) -> Typestore:
+def message_types(ros1: bool) -> "Typestore":
     """The messages that we read are alike in every ROS 2 release, so a bag's own definitions are not needed."""
     types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     if ros1:
@@ -43,7 +45,8 @@ class BagFile:
     """The readers fail on damaged bytes with errors of any type, so every type is caught here."""
 
     def __init__(self, path: Path, storage: Storage) -> None:
-        self.path, self._storage = path, storage
+        self.path = path
+        self._storage = storage
         self.channels = storage.channels
         self.damaged = storage.damaged
 
@@ -88,4 +91,8 @@ def open_bag_file(path: Path) -> Iterator[BagFile]:
 
 def _storage(path: Path) -> Storage:
     suffix = path.suffix.lower()
-    return McapStorage(path) if suffix == ".mcap" else SqliteStorage(path) if suffix == ".db3" else Ros1Storage(path)
+    if suffix == ".mcap":
+        return McapStorage(path)
+    if suffix == ".db3":
+        return SqliteStorage(path)
+    return Ros1Storage(path)

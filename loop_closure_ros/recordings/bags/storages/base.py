@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
-from rosbags.interfaces import Qos, QosReliability
+import yaml
+
+BEST_EFFORT = ("2", "best_effort")  # Up to Iron a number, from Jazzy a name.
 
 
 class Channel(NamedTuple):
@@ -27,5 +29,12 @@ class Storage(Protocol):
     def close(self) -> None: ...
 
 
-def all_reliable(profiles: Collection[Qos]) -> bool | None:
-    return all(profile.reliability != QosReliability.BEST_EFFORT for profile in profiles) if profiles else None
+def all_reliable(offered_qos_profiles: str) -> bool | None:
+    """From the YAML in which rosbag2 lists each publisher's profile. None if it lists none, or cannot be read."""
+    try:
+        reliabilities = [profile["reliability"] for profile in yaml.load(offered_qos_profiles, yaml.BaseLoader)]
+    except (yaml.YAMLError, KeyError, TypeError):
+        return None
+    if not reliabilities:
+        return None
+    return not any(reliability in BEST_EFFORT for reliability in reliabilities)

@@ -1,80 +1,103 @@
 """MCAP files, whole or cut off by a crash."""
 
 import io
-import struct
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, cast
 
-from rosbags.rosbag2.storage_mcap import McapReader
+from mcap import records as mcap
+from mcap.reader import SeekingReader
+from mcap.stream_reader import StreamReader
+from mcap.summary import Summary
 
+from loop_closure_ros.errors import InputError
 from loop_closure_ros.recordings.bags.storages.base import Channel, Record, all_reliable
 
-MAGIC = b"\x89MCAP0\r\n"
-RECORD_HEADER = struct.Struct("<BQ")  # Opcode and length.
-FOOTER, DATA_END = 0x02, 0x0F
-PLAIN_ENDING = RECORD_HEADER.pack(FOOTER, 20) + bytes(20) + MAGIC  # A footer that points to no summary.
+MAGIC = b"\x89MCAP0\r\n"  # At both ends of a whole file.
+MAX_RECORD_BYTES = 1 << 30  # A damaged length must not be allocated.
 
 
 class McapStorage:
+    """Reads by the file's index, and without one from front to back. Only channels of ROS 2 messages are listed."""
+
     ros1 = False
 
     def __init__(self, path: Path) -> None:
-        with path.open("rb") as file:
-            file.seek(max(0, path.stat().st_size - len(MAGIC)))
-            self.damaged = file.read() != MAGIC
-        mended = SimpleNamespace(open=lambda _: io.BufferedReader(_MendedFile(path)))
-        self._reader = McapReader(cast(Any, mended) if self.damaged else path)
-        self._reader.open()
-        self.channels = [
-            Channel(
-                each.id, each.topic, each.msgtype, each.msgcount, all_reliable(cast(Any, each.ext).offered_qos_profiles)
-            )
-            for each in self._reader.connections
-        ]
+        self._file = path.open("rb")
+        self.damaged = False
+        try:
+            if self._file.read(len(MAGIC)) != MAGIC:
+                raise InputError("it does not start as an MCAP file does")
+            self._index = self._open_index()
+            self.channels = self._list_channels()
+        except Exception:
+            self._file.close()
+            raise
 
     def records(self, channels: Collection[Channel]) -> Iterator[Record]:
         wanted = {channel.id: channel for channel in channels}
-        connections = [each for each in self._reader.connections if each.id in wanted]
-        indexed = any(chunk.channel_count for chunk in self._reader.chunks)
-        read = self._reader.messages if indexed else self._reader.messages_scan
-        return ((wanted[each.id], arrival, data) for each, arrival, data in read(connections))
+        if self._index is None:
+            messages = (record for record in self._scan() if isinstance(record, mcap.Message))
+        else:
+            topics = [channel.topic for channel in channels]
+            messages = (message for _, _, message in self._index.iter_messages(topics))
+        for message in messages:
+            if message.channel_id in wanted:
+                yield wanted[message.channel_id], message.log_time, message.data
 
     def close(self) -> None:
-        self._reader.close()
+        self._file.close()
 
+    def _open_index(self) -> SeekingReader | None:
+        """None if the file was cut off, or written without a full index."""
+        self._file.seek(-len(MAGIC), io.SEEK_END)
+        if self._file.read() != MAGIC:
+            return None
+        self._file.seek(0)
+        reader = SeekingReader(self._file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES)
+        summary = reader.get_summary()
+        if summary is None or not (summary.statistics and summary.schemas and summary.channels):
+            return None
+        if not any(chunk.message_index_offsets for chunk in summary.chunk_indexes):
+            return None
+        return reader
 
-class _MendedFile(io.FileIO):
-    """Reads as the file's whole records, followed by the ending that was never written. The file is not changed."""
+    def _list_channels(self) -> list[Channel]:
+        counts: Mapping[int, int]
+        if self._index is None:
+            summary, counts = self._summarise()
+        else:
+            stored = self._index.get_summary()
+            assert stored and stored.statistics
+            summary = stored
+            counts = stored.statistics.channel_message_counts
+        channels = []
+        for channel in summary.channels.values():
+            if channel.message_encoding == "cdr" and channel.schema_id in summary.schemas:
+                message_type = summary.schemas[channel.schema_id].name
+                reliable = all_reliable(channel.metadata.get("offered_qos_profiles", ""))
+                channels.append(Channel(channel.id, channel.topic, message_type, counts.get(channel.id, 0), reliable))
+        if summary.channels and not channels:
+            encodings = sorted({channel.message_encoding for channel in summary.channels.values()})
+            raise InputError(f"it holds no ROS 2 messages, only {', '.join(encodings)}")
+        return channels
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        size, self._end = path.stat().st_size, len(MAGIC)
-        while self._end + RECORD_HEADER.size <= size:
-            super().seek(self._end)
-            opcode, length = RECORD_HEADER.unpack(super().read(RECORD_HEADER.size))
-            if opcode in (0, FOOTER, DATA_END) or self._end + RECORD_HEADER.size + length > size:
-                break
-            self._end += RECORD_HEADER.size + length
-        super().seek(0)
+    def _summarise(self) -> tuple[Summary, Counter[int]]:
+        """The schemas and channels, and the messages on each channel, up to any damage."""
+        summary = Summary()
+        counts: Counter[int] = Counter()
+        try:
+            for record in self._scan():
+                if isinstance(record, mcap.Message):
+                    counts[record.channel_id] += 1
+                elif isinstance(record, mcap.Schema):
+                    summary.schemas[record.id] = record
+                elif isinstance(record, mcap.Channel):
+                    summary.channels[record.id] = record
+        except Exception:  # Each decompressor has its own kinds.
+            self.damaged = True
+        return summary, counts
 
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence == io.SEEK_END:
-            return super().seek(self._end + len(PLAIN_ENDING) + offset)
-        return super().seek(offset, whence)
-
-    def readinto(self, buffer: Any) -> int:
-        position = self.tell()
-        if position < self._end:
-            return super().readinto(memoryview(buffer)[: self._end - position]) or 0
-        ending = PLAIN_ENDING[position - self._end :][: len(buffer)]
-        buffer[: len(ending)] = ending
-        self.seek(position + len(ending))
-        return len(ending)
-
-    def readall(self) -> bytes:
-        return io.RawIOBase.readall(self)
-
-    def read(self, size: int | None = -1) -> bytes:
-        return io.RawIOBase.read(self, -1 if size is None else size) or b""
+    def _scan(self) -> Iterator[mcap.McapRecord]:
+        self._file.seek(0)
+        return StreamReader(self._file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES).records

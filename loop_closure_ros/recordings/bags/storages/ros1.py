@@ -12,7 +12,8 @@ RENAMED_TYPES = {"tf/msg/tfMessage": "tf2_msgs/msg/TFMessage"}
 
 
 class Ros1Storage:
-    ros1, damaged = True, False
+    ros1 = True
+    damaged = False
 
     def __init__(self, path: Path) -> None:
         self._reader = Reader(path)

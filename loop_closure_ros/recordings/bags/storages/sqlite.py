@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from rosbags.rosbag2.metadata import parse_qos
-
 from loop_closure_ros.recordings.bags.storages.base import Channel, Record, all_reliable
 
 
@@ -29,7 +27,7 @@ class SqliteStorage:
             self.damaged = True
         self.channels = []
         for topic in map(dict, self._database.execute("SELECT * FROM topics")):
-            reliable = all_reliable(parse_qos(topic.get("offered_qos_profiles", "")))
+            reliable = all_reliable(topic.get("offered_qos_profiles") or "")
             self.channels.append(Channel(topic["id"], topic["name"], topic["type"], counts[topic["id"]], reliable))
 
     def records(self, channels: Collection[Channel]) -> Iterator[Record]:
