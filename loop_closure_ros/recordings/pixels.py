@@ -18,6 +18,9 @@ MAX_IMAGE_PIXELS = 64_000_000  # 8K video has 33 million.
 MAX_MESSAGE_BYTES = 256 << 20
 MILLIMETRES = 1000.0
 MIN_DEPTH, MAX_DEPTH = 1e-4, 1e5  # Metres. Drivers mark "no reading" with values such as the largest float.
+MIN_USED_LEVELS = 64  # Of 256. An image with fewer is flat.
+USED_LEVEL_SHARE = 0.001  # Of the pixels, from which a level counts as used.
+MAX_LEVELS_PER_COUNT = 2.0  # Bounds the gain, so that the noise of a blank view is not raised to a scene.
 GREY = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH
 UNCHANGED = cv2.IMREAD_UNCHANGED
 
@@ -54,13 +57,33 @@ def decode(encoded: Any, flags: int) -> Array:
 
 
 def eight_bit(grey: Array) -> Array:
-    """Cameras put 10, 12 or 14 bits into 16 without saying so: keep the top eight of those in use."""
+    """Cameras put 10, 12 or 14 bits into 16 without saying so: keep the top eight of those in use.
+
+    Where those would leave the scene flat, as a thermal camera's narrow band of values does, it is equalised.
+    """
     if grey.dtype == np.uint8:
         return grey
     if grey.dtype != np.uint16:
         raise InputError(f"the image holds {grey.dtype} values; a camera image has 8 or 16 unsigned bits")
     bits = int(grey.max()).bit_length()
-    return (grey >> max(0, bits + bits % 2 - 8)).astype(np.uint8)
+    shift = max(0, bits + bits % 2 - 8)
+    top_bits = (grey >> shift).astype(np.uint8)
+    sample = top_bits[::4, ::4].ravel()
+    used_levels = np.count_nonzero(np.bincount(sample) > USED_LEVEL_SHARE * len(sample))
+    if shift and used_levels < MIN_USED_LEVELS:
+        return _equalised(grey)
+    return top_bits
+
+
+def _equalised(counts: Array) -> Array:
+    """Plateau equalisation (Vickers 1996). Neither the gap up to a hot object nor an even sky uses up the levels."""
+    histogram = np.bincount(counts.ravel())
+    plateau = counts.size / np.count_nonzero(histogram)
+    clipped = np.minimum(histogram, plateau)
+    steps = np.minimum(255 * clipped / clipped.sum(), MAX_LEVELS_PER_COUNT)
+    levels = np.cumsum(steps) - steps / 2
+    levels += (255 - steps.sum()) / 2
+    return np.rint(levels).astype(np.uint8)[counts]
 
 
 def metres(depth: Array, units_per_metre: float) -> Array:
@@ -80,12 +103,17 @@ def metres(depth: Array, units_per_metre: float) -> Array:
     return cv2.threshold(result, MAX_DEPTH, 0, cv2.THRESH_TOZERO_INV, result)[1]
 
 
+def read_image(path: Path, flags: int) -> Array:
+    """As `cv2.imread`, but within the limits, and with an InputError for a file that is no image."""
+    return decode(_read(path), flags)
+
+
 def read_grey(path: Path) -> Array:
-    return eight_bit(decode(_read(path), GREY))
+    return eight_bit(read_image(path, GREY))
 
 
 def read_depth(path: Path, units_per_metre: float) -> Array:
-    return metres(decode(_read(path), UNCHANGED), units_per_metre)
+    return metres(read_image(path, UNCHANGED), units_per_metre)
 
 
 def _read(path: Path) -> bytes:

@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import cv2
 import numpy as np
 import pytest
@@ -80,6 +83,27 @@ def test_a_bad_matrix_is_refused_with_the_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=cause):
         read_loop_matrix(tmp_path / name, frames=2)
+
+
+def huge_png(path):
+    png = bytearray(cv2.imencode(".png", np.zeros((8, 8), np.uint8))[1])
+    png[16:24] = struct.pack(">II", 30_000, 30_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    path.write_bytes(png)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.png", huge_png),
+        ("a.txt", lambda path: path.write_text("0 " * 30_000)),
+        ("a.mat", lambda path: scipy.io.savemat(path, {"gt": scipy.sparse.csc_matrix((30_000, 30_000))})),
+    ],
+)
+def test_a_huge_matrix_is_refused_before_it_is_unpacked(tmp_path, name, write):
+    write(tmp_path / name)
+    with pytest.raises(InputError, match="limit"):
+        read_loop_matrix(tmp_path / name)
 
 
 def test_revisits_are_the_second_lap_but_not_a_pause_or_the_way_back():

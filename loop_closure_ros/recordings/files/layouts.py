@@ -86,10 +86,12 @@ def _euroc(left: Path, right: Path | None) -> Layout:
 
 def _kitti(folder: Path, number: int) -> Layout:
     layout = Layout(_plain(folder / f"image_{number}", folder / "times.txt"))
-    if (right := folder / f"image_{number + 1}").is_dir():
+    right = folder / f"image_{number + 1}"
+    if right.is_dir():
         names = [file.name for file in layout.images.files]
         layout = replace(layout, right=Images([right / name for name in names], layout.images.stamps))
-    if (file := folder / "calib.txt").is_file():
+    file = folder / "calib.txt"
+    if file.is_file():
         layout = replace(layout, calibration=read_kitti_calibration(file, layout.images.size(), number))
     return layout
 
@@ -97,8 +99,9 @@ def _kitti(folder: Path, number: int) -> Layout:
 def _listed(path: Path, folder: Path, unit: int | None = None) -> Images:
     """A list of `stamp file` rows, or `file stamp` rows."""
     table = read_table(path)
-    files, stamp_column = [], 0
-    for line, cells in table.rows.items():
+    files = []
+    stamp_column = 0
+    for line, cells in table.rows():
         last = next((i for i, cell in enumerate(cells) if cell.lower().endswith(IMAGE_SUFFIXES)), None)
         if last is None:
             raise table.fault(line, f"expected a time stamp and an image file, not '{' '.join(cells)[:120]}'")
@@ -113,7 +116,8 @@ def _listed(path: Path, folder: Path, unit: int | None = None) -> Images:
 def _plain(folder: Path, times: Path) -> Images:
     files = visible_files(folder, IMAGE_SUFFIXES)
     if not files:
-        if videos := visible_files(folder, VIDEO_SUFFIXES):
+        videos = visible_files(folder, VIDEO_SUFFIXES)
+        if videos:
             raise InputError(f"{folder} holds no images; to read a video, name it, such as {videos[0]}")
         inner = [child.name for child in sorted(folder.iterdir()) if child.is_dir()]
         hint = f"; its subfolders ({', '.join(inner[:8])}) are not searched" if inner else ""

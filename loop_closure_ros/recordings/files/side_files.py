@@ -2,14 +2,15 @@
 
 import logging
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Pose
+from loop_closure_ros.intake.locator import frame_name
 from loop_closure_ros.recordings.calibration import read_calibration
-from loop_closure_ros.recordings.files.trajectories import Trajectory, read_trajectory, seconds_text
+from loop_closure_ros.recordings.files.trajectories import Trajectory, read_odometry, seconds_text
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.rig import Calibration, Size
 from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, Transform
@@ -42,36 +43,45 @@ def given_calibration(options: RecordingOptions, size: Size | None, rectified: b
 
 @dataclass(frozen=True)
 class OdometryFile:
-    """Odometry from a trajectory file. It moves the body of the calibration, or else the camera."""
+    """Odometry from a trajectory file. It moves the body of the calibration, a frame of TF, or else the camera."""
 
     source: str
     trajectory: Trajectory
     body_frame: str | None
     T_body_camera: Pose | None
+    named_frame: str  # The child frame of an exported topic.
 
     @classmethod
-    def open(cls, options: RecordingOptions, calibration: Calibration, frames: int) -> "OdometryFile | None":
+    def open(
+        cls, options: RecordingOptions, calibration: Calibration, frames: int, tf_frames: Collection[str] = ()
+    ) -> "OdometryFile | None":
         if not options.odometry:
             return None
-        trajectory = read_trajectory(options.odometry)
+        trajectory, child_frame = read_odometry(Path(options.odometry))
         if trajectory.stamps is None and len(trajectory.poses) != frames:
             raise InputError(
                 f"{options.odometry} has no time stamps, so it needs one row for each of the {frames} images, "
                 f"but it has {len(trajectory.poses)}"
             )
+        named_frame = frame_name(child_frame)
+        body_frame = options.body_frame
         if calibration.T_body_camera is not None:
             logger.info("%s is taken to move the body frame of the calibration, not the camera", options.odometry)
-        return cls(str(options.odometry), trajectory, options.body_frame, calibration.T_body_camera)
+        elif not body_frame and named_frame in tf_frames:
+            body_frame = named_frame
+        return cls(str(options.odometry), trajectory, body_frame, calibration.T_body_camera, named_frame)
 
     def merge(self, events: Iterable[Event]) -> Iterator[Event]:
         """Put before each frame the rows that reach up to its stamp."""
         stamps, poses = self.trajectory
-        body, row, previous = "", 0, 0
+        body = ""
+        row = 0
+        previous_stamp = 0
         for event in events:
             if isinstance(event, Frame):
                 if not body:
                     self._check_clock(event.stamp)
-                    body = self.body_frame or (event.optical_frame if self.T_body_camera is None else BODY_FRAME)
+                    body = self._moving_frame(event.optical_frame)
                     if self.T_body_camera is not None:
                         yield Transform(event.stamp, body, event.optical_frame, self.T_body_camera)
                 if stamps is None:
@@ -79,12 +89,27 @@ class OdometryFile:
                     row += 1
                 else:
                     end = min(len(stamps), bisect_left(stamps, event.stamp - ROUNDING) + 1)
-                    start = max(0, end - 2) if event.stamp < previous else row
+                    start = max(0, end - 2) if event.stamp < previous_stamp else row
                     for index in range(start, end):
                         stamp = event.stamp if abs(stamps[index] - event.stamp) <= ROUNDING else stamps[index]
                         yield Odometry(stamp, poses[index], body_frame=body, source=self.source)
-                    row, previous = end, event.stamp
+                    row = end
+                    previous_stamp = event.stamp
             yield event
+
+    def _moving_frame(self, optical_frame: str) -> str:
+        if self.body_frame:
+            return self.body_frame
+        if self.T_body_camera is not None:
+            return BODY_FRAME
+        if self.named_frame not in ("", optical_frame):
+            logger.warning(
+                "%s holds poses of '%s', which neither TF nor the calibration joins to the camera, so they are taken "
+                "as those of the camera's optical frame. If they are not, add T_BS to the calibration file",
+                self.source,
+                self.named_frame,
+            )
+        return optical_frame
 
     def _check_clock(self, first_image: int) -> None:
         stamps = self.trajectory.stamps

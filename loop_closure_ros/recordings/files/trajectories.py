@@ -1,8 +1,8 @@
-"""Trajectory files: TUM, KITTI and EuRoC are read, TUM is written."""
+"""Trajectory files: TUM, KITTI, EuRoC and exported ROS topics are read, TUM is written."""
 
-import re
+import math
+from array import array
 from collections.abc import Iterable
-from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,20 +11,14 @@ from scipy.spatial.transform import Rotation
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import QUATERNION_NORM_TOLERANCE, Array, Pose, from_row, to_row
+from loop_closure_ros.recordings.files.echoed_poses import echoed_rows, is_echo
 from loop_closure_ros.recordings.files.matrices import rigid
-from loop_closure_ros.recordings.files.tables import NUMBER, Table, read_table, stamp_unit
+from loop_closure_ros.recordings.files.pose_tables import KITTI_WIDTH, PoseRow, is_kitti, pose_rows, row_values
+from loop_closure_ros.recordings.files.tables import Table, line_fault, read_table
 from loop_closure_ros.records.inputs import NANOSECONDS
 
-# Where the stamp and `tx ty tz qx qy qz qw` are.
-TUM_COLUMNS = [0, 1, 2, 3, 4, 5, 6, 7]
-EUROC_COLUMNS = [0, 1, 2, 3, 5, 6, 7, 4]
-COLUMN_NAMES = [
-    r"t|.*time.*|.*stamp.*",
-    *(rf"(t|p|pos|p_rs_r|(.*\.)?position)?[._]?{axis}" for axis in "xyz"),
-    *(rf"(q|quat|q_rs|(.*\.)?orientation)[._]?{axis}" for axis in "xyzw"),
-]
-UNITS = {"ns": 1, "us": 1000, "ms": 1_000_000}
-KITTI_COLUMNS = 12
+MAX_POSES = 4_000_000  # Over five hours at 200 Hz. Reading them takes about 1 GB.
+BLOCK_ROWS = 65536  # Converted at once, so that the temporary arrays stay small.
 
 
 class Trajectory(NamedTuple):
@@ -33,18 +27,17 @@ class Trajectory(NamedTuple):
 
 
 def read_trajectory(path: Path | str) -> Trajectory:
-    table = read_table(Path(path))
-    first = next(iter(table.rows.values()))
-    header = table.header[-len(first) :] if table.delimiter == " " else table.header  # Words may precede the names.
-    named = _named_columns(header)
-    if len(first) == KITTI_COLUMNS and not named:
-        return Trajectory(None, _matrix_poses(table))
-    stamp_column, *pose_columns = named or _usual_columns(table, len(first))
-    poses = _quaternion_poses(table, _numbers(table, pose_columns))
-    unit = re.search(r"[\[(_](ns|us|ms)\b", header[stamp_column]) if named else None
-    stamps = table.stamps(stamp_column, UNITS[unit[1]] if unit else None)
-    order = np.argsort(stamps, kind="stable")
-    return Trajectory([stamps[row] for row in order], poses[order])
+    return read_odometry(Path(path))[0]
+
+
+def read_odometry(path: Path) -> tuple[Trajectory, str]:
+    """The trajectory, and the frame that it moves if the file names one."""
+    if is_echo(path):
+        return _collected(path, echoed_rows(path))
+    table = read_table(path, MAX_POSES)
+    if is_kitti(table):
+        return Trajectory(None, _matrix_poses(table)), ""
+    return _collected(path, pose_rows(table))
 
 
 def write_trajectory(path: Path | str, stamps: Iterable[int], poses: Iterable[Pose]) -> None:
@@ -58,64 +51,59 @@ def write_trajectory(path: Path | str, stamps: Iterable[int], poses: Iterable[Po
 def seconds_text(stamp: int) -> str:
     """A stamp in seconds, with every digit that a float would lose."""
     seconds, nanoseconds = divmod(abs(int(stamp)), NANOSECONDS)
-    return f"{'-' * (int(stamp) < 0)}{seconds}.{nanoseconds:09d}"
+    sign = "-" if stamp < 0 else ""
+    return f"{sign}{seconds}.{nanoseconds:09d}"
 
 
-def _named_columns(header: list[str]) -> list[int] | None:
-    names = [re.sub(r"\s*[\[(].*", "", cell) for cell in header]
-    found = [next((i for i, name in enumerate(names) if re.fullmatch(wanted, name)), -1) for wanted in COLUMN_NAMES]
-    return None if -1 in found else found
+def _collected(path: Path, rows: Iterable[PoseRow]) -> tuple[Trajectory, str]:
+    """The rows are kept as packed numbers, which take a tenth of the memory of Python's objects."""
+    stamps = array("q")
+    values = array("d")
+    body_frame = ""
+    for row in rows:
+        if stamps and row.body_frame != body_frame:
+            cause = f"the pose is of '{row.body_frame}', and those before it of '{body_frame}'; keep one frame's poses"
+            raise line_fault(path, row.line, cause)
+        if len(stamps) == MAX_POSES:
+            raise InputError(f"{path} has too many poses; the limit is {MAX_POSES}")
+        _check_pose(path, row)
+        body_frame = row.body_frame
+        stamps.append(row.stamp)
+        values.extend(row.values)
+    if not stamps:
+        raise InputError(f"{path} holds no whole message")
+    order = np.argsort(stamps, kind="stable")
+    poses = _quaternion_poses(np.frombuffer(values).reshape(-1, 7), order)
+    del values
+    return Trajectory(np.frombuffer(stamps, np.int64)[order].tolist(), poses), body_frame
 
 
-def _usual_columns(table: Table, width: int) -> list[int]:
-    """EuRoC's files have stamps in nanoseconds and more columns than a pose needs; they put qw first."""
-    line, (stamp, *_) = next(iter(table.rows.items()))
-    if not NUMBER.fullmatch(stamp) or stamp_unit(Decimal(stamp.replace(",", "."))) != 1:
-        return TUM_COLUMNS
-    if width == len(TUM_COLUMNS) and table.delimiter != " ":
-        raise table.fault(line, "qw may be first or last; add a header such as 'timestamp,tx,ty,tz,qx,qy,qz,qw'")
-    return EUROC_COLUMNS if width > len(TUM_COLUMNS) else TUM_COLUMNS
+def _check_pose(path: Path, row: PoseRow) -> None:
+    """`from_row` is too slow for every row, so it only words the fault."""
+    if all(map(math.isfinite, row.values)) and abs(math.hypot(*row.values[3:]) - 1) <= QUATERNION_NORM_TOLERANCE:
+        return
+    try:
+        from_row(row.values)
+    except InputError as error:
+        raise line_fault(path, row.line, error) from error
 
 
-def _numbers(table: Table, columns: list[int]) -> Array:
-    width = len(next(iter(table.rows.values())))
-    named = 0 if table.delimiter == " " else len(table.header)  # Under a header, the last cells may be empty.
-    values = np.empty((len(table.rows), len(columns)))
-    for row, (line, cells) in enumerate(table.rows.items()):
-        if len(cells) <= max(columns):
-            raise table.fault(
-                line,
-                f"{len(cells)} values are too few; a row needs 'timestamp tx ty tz qx qy qz qw', "
-                "or the columns of a KITTI or EuRoC file",
-            )
-        if len(cells) != width and max(len(cells), width) > named:
-            raise table.fault(line, f"{len(cells)} values, where the first row has {width}")
-        try:
-            values[row] = [float(cells[column].replace(",", ".")) for column in columns]
-        except ValueError:
-            bad = next(cells[column] for column in columns if not NUMBER.fullmatch(cells[column]))
-            raise table.fault(line, f"'{bad[:40]}' is not a number") from None
-    return values
-
-
-def _quaternion_poses(table: Table, values: Array) -> Array:
-    lengths = np.hypot.reduce(values[:, 3:], axis=1)
-    sound = np.isfinite(values).all(axis=1) & (np.abs(lengths - 1) <= QUATERNION_NORM_TOLERANCE)
-    for row in np.flatnonzero(~sound):
-        try:
-            from_row(values[row])
-        except InputError as error:
-            raise table.fault(list(table.rows)[row], error) from error
+def _quaternion_poses(values: Array, order: Array) -> Array:
     poses = np.tile(np.eye(4), (len(values), 1, 1))
-    poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_quat(values[:, 3:]).as_matrix(), values[:, :3]
+    for start in range(0, len(values), BLOCK_ROWS):
+        block = slice(start, start + BLOCK_ROWS)
+        rows = values[order[block]]
+        poses[block, :3, :3] = Rotation.from_quat(rows[:, 3:]).as_matrix()
+        poses[block, :3, 3] = rows[:, :3]
     return poses
 
 
 def _matrix_poses(table: Table) -> Array:
-    poses = []
-    for line, values in zip(table.rows, _numbers(table, list(range(KITTI_COLUMNS))), strict=True):
+    poses = bytearray()
+    for row in table.rows():
+        values = row_values(table, row, list(range(KITTI_WIDTH)), KITTI_WIDTH)
         try:
-            poses.append(rigid(values, "the row"))
+            poses += rigid(values, "the row").tobytes()
         except InputError as error:
-            raise table.fault(line, error) from error
-    return np.array(poses)
+            raise table.fault(row[0], error) from error
+    return np.frombuffer(poses).reshape(-1, 4, 4)

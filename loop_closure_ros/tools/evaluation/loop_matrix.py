@@ -1,8 +1,10 @@
 """Truth from a square matrix of frame pairs: an image, a text table or a MATLAB file."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import cv2
 import numpy as np
 import scipy.io
 import scipy.sparse
@@ -10,11 +12,13 @@ import scipy.sparse
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.recordings.files.tables import read_table
-from loop_closure_ros.recordings.pixels import GREY, IMAGE_SUFFIXES
+from loop_closure_ros.recordings.pixels import GREY, IMAGE_SUFFIXES, MAX_IMAGE_PIXELS, read_image
 from loop_closure_ros.tools.evaluation.detection import RECENT_FRAMES, LoopTruth
 from loop_closure_ros.tools.evaluation.loops_file import LoopRow
 
 ALLOWED, REQUIRED = 0.25, 0.75  # Shares of white from which a pair may close a loop, and should.
+MAX_FRAMES = math.isqrt(MAX_IMAGE_PIXELS)  # In any of the forms.
+MATLAB_NON_NUMBERS = ("cell", "struct", "object", "char", "function", "opaque")
 
 
 def read_loop_matrix(path: Path, frames: int | None = None) -> LoopTruth:
@@ -30,7 +34,8 @@ def read_loop_matrix(path: Path, frames: int | None = None) -> LoopTruth:
         raise InputError(f"{path} is for {rows} frames, but the run had {frames}")
     if not 0 <= matrix.min() <= matrix.max() <= 255:
         raise InputError(f"{path} holds values from {matrix.min()} to {matrix.max()}; use 0 to 1, or 0 to 255")
-    matrix, white = np.maximum(matrix, matrix.T), 255 if matrix.max() > 1 else 1
+    matrix = np.maximum(matrix, matrix.T)
+    white = 255 if matrix.max() > 1 else 1
     if 1 < matrix.max() < ALLOWED * white:
         raise InputError(f"the largest value in {path} is {matrix.max()}; mark a revisit with 1 or 255")
 
@@ -44,16 +49,18 @@ def read_loop_matrix(path: Path, frames: int | None = None) -> LoopTruth:
 
 
 def _from_image(path: Path) -> Array:
-    image = cv2.imdecode(np.fromfile(path, np.uint8), GREY) if path.stat().st_size else None
-    if image is None:
-        raise InputError(f"{path} is not a readable image")
+    try:
+        image = read_image(path, GREY)
+    except InputError as error:
+        raise InputError(f"{path} is not a readable image: {error}") from error
     return image // 256 if image.dtype == np.uint16 and image.max() > 255 else image
 
 
 def _from_text(path: Path) -> Array:
     table = read_table(path)
     rows: list[Array] = []
-    for line, cells in table.rows.items():
+    for line, cells in table.rows():
+        _check_side(path, max(len(cells), len(rows) + 1))
         try:
             rows.append(np.array([cell.replace(",", ".") for cell in cells], np.float32))
         except ValueError as error:
@@ -64,18 +71,35 @@ def _from_text(path: Path) -> Array:
 
 
 def _from_matlab(path: Path) -> Array:
+    """Only the matrix is loaded, and only once its size is known: the file is compressed."""
+    with _matlab_faults(path):
+        variables = scipy.io.whosmat(path)
+    sides = {
+        name: shape[0]
+        for name, shape, kind in variables
+        if len(shape) == 2 and shape[0] == shape[1] > 1 and kind not in MATLAB_NON_NUMBERS
+    }
+    if len(sides) != 1:
+        raise InputError(f"{path} must hold one square matrix, but holds {', '.join(sides) or 'none'}")
+    name, side = sides.popitem()
+    _check_side(path, side)
+    with _matlab_faults(path):
+        matrix = scipy.io.loadmat(path, variable_names=[name])[name]
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"{name} in {path} must hold real numbers, not {matrix.dtype}")
+    return matrix.astype(np.float32).toarray() if scipy.sparse.issparse(matrix) else matrix
+
+
+@contextmanager
+def _matlab_faults(path: Path) -> Iterator[None]:
     try:
-        variables = scipy.io.loadmat(path)
+        yield
     except NotImplementedError as error:
         raise InputError(f"{path} is a MATLAB 7.3 file; save it with -v7") from error
     except Exception as error:  # A damaged file raises nearly anything.
         raise InputError(f"{path} is not a readable MATLAB file: {error}") from error
-    squares = {
-        name: value
-        for name, value in variables.items()
-        if getattr(value, "ndim", 0) == 2 and value.shape[0] == value.shape[1] > 1 and value.dtype.kind in "biuf"
-    }
-    if len(squares) != 1:
-        raise InputError(f"{path} must hold one square matrix, but holds {', '.join(squares) or 'none'}")
-    (matrix,) = squares.values()
-    return matrix.astype(np.float32).toarray() if scipy.sparse.issparse(matrix) else matrix
+
+
+def _check_side(path: Path, side: int) -> None:
+    if side > MAX_FRAMES:
+        raise InputError(f"{path} has {side} rows or columns; the limit for a loop matrix is {MAX_FRAMES}")

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Pose, from_row
-from loop_closure_ros.recordings.files.tables import MAX_TABLE_BYTES, read_text
+from loop_closure_ros.recordings.files.tables import MAX_LIST_LINES, check_line_count, read_lines
 from loop_closure_ros.records.inputs import NANOSECONDS
 from loop_closure_ros.records.loops import Kind
 
@@ -36,7 +36,8 @@ def read_keyframes(path: Path) -> dict[int, int]:
 
 
 def _loop(row: dict[str, str]) -> LoopRow:
-    kind, score = Kind(row["kind"]), float(row["score"])
+    kind = Kind(row["kind"])
+    score = float(row["score"])
     if not math.isfinite(score):
         raise InputError(f"the score is {score}")
     pose = None if kind is Kind.PLACE else from_row([float(row[k]) for k in ("tx", "ty", "tz", "qx", "qy", "qz", "qw")])
@@ -50,7 +51,8 @@ def _stamp(seconds: str) -> int:
 
 
 def _read(path: Path, convert: Callable[[dict[str, str]], T]) -> list[T]:
-    rows = csv.DictReader(read_text(path, MAX_TABLE_BYTES).splitlines(), restval="")
+    check_line_count(path, MAX_LIST_LINES)
+    rows = csv.DictReader((text for _, text in read_lines(path)), restval="")
     try:
         return [convert(row) for row in rows]
     except KeyError as error:
