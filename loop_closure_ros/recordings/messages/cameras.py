@@ -6,13 +6,13 @@ from typing import Any
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.files.side_files import given_calibration
-from loop_closure_ros.recordings.frames import OPTICAL_FRAME, Source, make_frame
+from loop_closure_ros.recordings.frames import OPTICAL_FRAME, Source, make_frame, size_of
 from loop_closure_ros.recordings.messages.images import Unpack, depth_from_message, grey_from_message
 from loop_closure_ros.recordings.messages.reading import calibration_from_info, frame_of, stamp_of
-from loop_closure_ros.recordings.messages.topics import Topics, names_rectified, without_transport
+from loop_closure_ros.recordings.messages.topics import Topics, names_rectified, without_transport, words
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pixels import MILLIMETRES
-from loop_closure_ros.recordings.rig import Calibration, Size
+from loop_closure_ros.recordings.rig import Calibration, ImageSizeNeeded, Size
 from loop_closure_ros.records.inputs import Frame
 
 
@@ -28,15 +28,26 @@ class CameraMessages:
         image_size: Size | None = None,
     ) -> None:
         options = options or RecordingOptions()
-        self._topics, self._unpack, self._troubles = topics, unpack, troubles
+        self._topics = topics
+        self._unpack = unpack
+        self._troubles = troubles
         self._rectified = names_rectified(topics.image) if options.rectified is None else options.rectified
-        self._files = given_calibration(options, image_size, self._rectified, without_transport(topics.image))
-        self._infos = {False: Calibration(), True: Calibration()}
+        self._is_left = "left" not in words(topics.right) or "left" in words(topics.image)
+        self._infos = {False: Calibration(), True: Calibration()}  # By whether it is the right camera's.
         self._info_frames = {False: "", True: ""}
+        self._read_files = partial(
+            given_calibration, options, rectified=self._rectified, topic=without_transport(topics.image)
+        )
+        self._files = Calibration(depth_scale=options.depth_scale)
+        self._files_need_size = False  # A node learns it from the first image.
+        try:
+            self._files = self._read_files(image_size)
+        except ImageSizeNeeded:
+            self._files_need_size = True
 
     @property
     def calibration(self) -> Calibration:
-        return self._files.over(self._infos[False].with_right(self._infos[True]))
+        return self._files.over(self._infos[False].with_right(self._infos[True], self._is_left))
 
     def add_info(self, message: Any, right: bool = False) -> None:
         try:
@@ -49,7 +60,11 @@ class CameraMessages:
 
     def frame(self, image: Any, depth: Any = None, right: Any = None) -> Frame:
         """Nothing is decoded or checked until the frame is loaded."""
-        calibration, optical_frame = self.calibration, self.optical_frame(image)
+        source = Source(self._topics.image, partial(grey_from_message, image, self._unpack))
+        if self._files_need_size:
+            self._read_files_for(source)
+        calibration = self.calibration
+        optical_frame = self.optical_frame(image)
         depth_source = right_source = None
         right_frame = ""
         if depth is not None:
@@ -64,10 +79,19 @@ class CameraMessages:
         if right is not None:
             right_source = Source(self._topics.right, partial(grey_from_message, right, self._unpack))
             right_frame = frame_of(right) or self._info_frames[True]
-        source = Source(self._topics.image, partial(grey_from_message, image, self._unpack))
         return make_frame(
             stamp_of(image), calibration, self._troubles, source, depth_source, right_source, optical_frame, right_frame
         )
 
     def optical_frame(self, image: Any) -> str:
         return frame_of(image) or self._info_frames[False] or OPTICAL_FRAME
+
+    def _read_files_for(self, image: Source) -> None:
+        size = size_of(image)
+        if size is None:
+            return
+        self._files_need_size = False
+        try:
+            self._files = self._read_files(size)
+        except InputError as error:
+            self._troubles.report("bad calibration", str(error))

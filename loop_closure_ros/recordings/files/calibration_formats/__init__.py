@@ -1,0 +1,1 @@
+"""What the keys of each tool's calibration file mean."""
