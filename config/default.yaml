@@ -29,9 +29,11 @@
       right_camera_info: ""
       # Odometry or PoseStamped.
       odometry: "odom"
-      # Whether the images are rectified already; auto says so if their topic's name holds 'rect'. (auto, raw,
-      # rectified)
+      # Whether the images are rectified already; auto says so if their topic's name holds 'rect' or 'undistorted'.
+      # (auto, raw, rectified)
       lens: "auto"
+      # Units per metre of 16-bit depth; 0 takes the calibration file's, or else millimetres. (0 to 1e+06)
+      depth_scale: 0.0
 
     frames:
       # Frame of the corrected poses, and parent of the odometry's frame on /tf.

@@ -15,8 +15,14 @@ class TopicParameters:
     odometry: str = param("odom", "Odometry or PoseStamped.", read_only=True)
     lens: str = param(
         "auto",
-        "Whether the images are rectified already; auto says so if their topic's name holds 'rect'.",
+        "Whether the images are rectified already; auto says so if their topic's name holds 'rect' or 'undistorted'.",
         choices=("auto", "raw", "rectified"),
+        read_only=True,
+    )
+    depth_scale: float = param(
+        0.0,
+        "Units per metre of 16-bit depth; 0 takes the calibration file's, or else millimetres.",
+        (0.0, 1_000_000.0),
         read_only=True,
     )
 

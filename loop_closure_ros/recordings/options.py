@@ -21,11 +21,11 @@ def _option(text: str, **argument: Any) -> Any:
 class RecordingOptions:
     """Whatever is left at None is found in the recording."""
 
-    camera: Path | str | None = _option("calibration file: ROS, Kalibr, EuRoC, OpenCV or KITTI", metavar="FILE")
+    camera: Path | str | None = _option("calibration file: ROS, Kalibr, OpenCV, VINS and others", metavar="FILE")
     right_camera: Path | str | None = _option("the right camera's calibration, if in a file of its own", metavar="FILE")
-    odometry: Path | str | None = _option("trajectory file: TUM, KITTI or EuRoC", metavar="FILE")
+    odometry: Path | str | None = _option("trajectory file: TUM, KITTI, EuRoC or an exported topic", metavar="FILE")
     rectified: bool | None = _option(
-        "the images are already rectified (default: if their topic's name says 'rect')",
+        "the images are already rectified (default: if their topic's name says 'rect' or 'undistorted')",
         action=argparse.BooleanOptionalAction,
     )
     depth_scale: float | None = _option(
@@ -53,13 +53,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def from_arguments(args: argparse.Namespace, config: Config | None = None) -> RecordingOptions:
-    """With `config`, the topics and the calibration file that it gives the nodes serve the recording too."""
+    """With `config`, the topics, calibration file and depth scale that it gives the nodes serve the recording too."""
     options = RecordingOptions(**{option.name: getattr(args, option.name) for option in _arguments()})
     if config is None:
         return options
     changed = vars(config.topics).items() - vars(TopicParameters()).items()
     preferred = {f"{name.removesuffix('_image')}_topic": topic for name, topic in changed}
-    return replace(options, camera=options.camera or config.calibration or None, preferred=preferred)
+    camera = options.camera or config.calibration or None
+    depth_scale = options.depth_scale or config.topics.depth_scale or None
+    return replace(options, camera=camera, depth_scale=depth_scale, preferred=preferred)
 
 
 def _arguments() -> list[Field[Any]]:

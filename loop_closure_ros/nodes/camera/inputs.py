@@ -18,6 +18,7 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.recordings.messages.cameras import CameraMessages
 from loop_closure_ros.recordings.messages.reading import odometry_from_message, stamp_of, transforms_from_message
 from loop_closure_ros.recordings.messages.survey import Kind
+from loop_closure_ros.recordings.messages.video import with_video_decoded
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pairing import TOLERANCE
 from loop_closure_ros.records.inputs import Event
@@ -41,7 +42,11 @@ class CameraInputs:
         if config.sensor in TOLERANCE and not find_spec("message_filters"):
             raise ParameterError(f"sensor is '{config.sensor}', which needs the ROS package message_filters")
         self.topics = topics = resolved_topics(node, config.topics)
-        options = RecordingOptions(camera=config.calibration or None, rectified=RECTIFIED[config.topics.lens])
+        options = RecordingOptions(
+            camera=config.calibration or None,
+            rectified=RECTIFIED[config.topics.lens],
+            depth_scale=config.topics.depth_scale or None,
+        )
         self._messages = CameraMessages(topics, CvBridge().imgmsg_to_cv2, troubles, options)
         self.sensor = ""  # Settled when images start.
         self.image_stamp = self.odometry_stamp = 0  # Of the newest that were taken in.
@@ -79,6 +84,7 @@ class CameraInputs:
         return f"no image comes on {self.topics.image}: {cause}{advice}"
 
     def _image_feed(self, topic: str, transport: str, callback: Callable[[Any], None]) -> Feed:
+        callback = with_video_decoded(callback)
         return Feed(self._node, [topic, f"{topic}/{transport}"], [Kind.IMAGE], callback, IMAGE_QUEUE)
 
     def _settle_sensor(self) -> None:

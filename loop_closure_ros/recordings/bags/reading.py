@@ -4,7 +4,7 @@ Only the storage files are read, so a bag that lost its metadata.yaml reads like
 """
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -26,13 +26,16 @@ from loop_closure_ros.recordings.messages.cameras import CameraMessages
 from loop_closure_ros.recordings.messages.discovery import Discovery, parents
 from loop_closure_ros.recordings.messages.images import grey_from_message
 from loop_closure_ros.recordings.messages.reading import transforms_from_message
-from loop_closure_ros.recordings.messages.survey import KINDS, Topic
+from loop_closure_ros.recordings.messages.survey import BAG_KINDS, Topic
 from loop_closure_ros.recordings.messages.topics import Topics
+from loop_closure_ros.recordings.messages.video import NO_DECODER, VideoDecoder
 from loop_closure_ros.recordings.options import NONE, RecordingOptions
 from loop_closure_ros.recordings.recording import Recording, Stream
 from loop_closure_ros.records.inputs import Event, Transform
 
 logger = logging.getLogger(__name__)
+
+MAX_SURVEYED = 1000  # Messages of one channel. Video may start long before its first keyframe.
 
 
 class Bag:
@@ -61,33 +64,45 @@ class Bag:
 
     def messages(self, names: set[str]) -> Iterator[tuple[Topic, Any]]:
         """Those of the named topics, in order. An InputError stands for an unreadable message."""
+        decoders: defaultdict[str, VideoDecoder] = defaultdict(VideoDecoder)
         for path in self._files:
             with open_bag_file(path) as file:
                 channels = [each for each in file.channels if each.topic in names and self._belongs(each)]
-                for channel, _, message in file.messages(channels):
-                    yield self._topics[channel.topic], message
+                for channel, _, stored in file.messages(channels):
+                    for message in decoders[channel.topic].decode(stored):
+                        yield self._topics[channel.topic], message
                 self._note_damage(file)
+        for name, decoder in decoders.items():
+            for picture in decoder.finish():
+                yield self._topics[name], picture
 
     def _survey(self, file: BagFile) -> None:
         for channel in file.channels:
-            if channel.type in KINDS:
+            if channel.type in BAG_KINDS:
                 self._topics.setdefault(channel.topic, Topic(channel.topic, channel.type, channel.reliable))
             if self._belongs(channel):
-                topic = self._topics[channel.topic]
-                total = topic.count + channel.messages
-                for _, arrival, message in islice(file.messages([channel]), min(channel.messages, topic.room)):
-                    if not isinstance(message, InputError):
-                        topic.add(arrival, message)
-                topic.count = total
+                _sample(file, channel, self._topics[channel.topic])
         self._note_damage(file)
 
     def _belongs(self, channel: Channel) -> bool:
-        return channel.topic in self._topics and KINDS.get(channel.type) is self._topics[channel.topic].kind
+        return channel.topic in self._topics and BAG_KINDS.get(channel.type) is self._topics[channel.topic].kind
 
     def _note_damage(self, file: BagFile) -> None:
         if file.damaged and file.path not in self._damaged:
             self._damaged.add(file.path)
             logger.warning("%s is cut off or damaged; it is read up to that point", file.path)
+
+
+def _sample(file: BagFile, channel: Channel, topic: Topic) -> None:
+    """Give the topic the channel's first messages, and the count of all."""
+    total = topic.count + channel.messages
+    if not topic.is_sampled:
+        for _, arrival, message in islice(file.messages([channel]), min(channel.messages, MAX_SURVEYED)):
+            if not isinstance(message, InputError):
+                topic.add(arrival, message)
+            if topic.is_sampled:
+                break
+    topic.count = total
 
 
 def open_bag(path: Path, files: Sequence[Path], options: RecordingOptions, sensor: str) -> Recording:
@@ -100,14 +115,17 @@ def open_bag(path: Path, files: Sequence[Path], options: RecordingOptions, senso
     if not topics.image:
         depths = ", ".join(topic.name for topic in discovery.depths())
         raise InputError(f"{path} has no camera image" + (f", only depth: {depths}" if depths else ""))
+    if any(getattr(image, "fault", "") == NO_DECODER for image in discovery.heard[topics.image].samples):
+        raise InputError(f"{path}: {topics.image} is video. {NO_DECODER}")
     troubles = Troubles(Counter())
     camera = surveyed_camera(discovery, topics, options, troubles)
     sensor = choose_sensor(sensor, bool(topics.depth), bool(topics.right and camera.calibration.right_camera), path)
     if sensor != "stereo":
         topics = replace(topics, right="", right_camera_info="")
     frames = discovery.heard[topics.image].count
-    odometry = OdometryFile.open(options, camera.calibration, frames)
     trees = [tree for tree in discovery.transforms(topics.image) if tree.static or options.odometry_topic != NONE]
+    edges = parents(trees)
+    odometry = OdometryFile.open(options, camera.calibration, frames, tf_frames={*edges, *edges.values()})
     names = {*vars(topics).values(), *(tree.name for tree in trees)}
     logger.info("Reading %s", ", ".join(sorted(names - {""})))
     static = [*_static_transforms(trees, troubles), *_mount(discovery, topics, camera)]
@@ -142,11 +160,13 @@ def _static_transforms(trees: list[Topic], troubles: Troubles) -> list[Transform
 
 def _mount(discovery: Discovery, topics: Topics, camera: CameraMessages) -> list[Transform]:
     """A calibration file's camera-to-body transform serves where TF does not place the camera."""
-    T_body_camera, images = camera.calibration.T_body_camera, discovery.heard[topics.image].samples
+    T_body_camera = camera.calibration.T_body_camera
+    images = discovery.heard[topics.image].samples
     odometry = discovery.heard[topics.odometry].samples if topics.odometry else []
     if T_body_camera is None or not images or not odometry:
         return []
-    body, optical = frame_name(getattr(odometry[0], "child_frame_id", "")), camera.optical_frame(images[0])
+    body = frame_name(getattr(odometry[0], "child_frame_id", ""))
+    optical = camera.optical_frame(images[0])
     if body in ("", optical) or optical in parents(discovery.transforms(topics.image)):
         return []
     logger.warning("TF does not place '%s', so '%s' is taken to be the calibration file's body frame", optical, body)

@@ -17,6 +17,7 @@ from loop_closure_ros.recordings.bags.storages.base import Channel, Storage
 from loop_closure_ros.recordings.bags.storages.mcap import McapStorage
 from loop_closure_ros.recordings.bags.storages.ros1 import Ros1Storage
 from loop_closure_ros.recordings.bags.storages.sqlite import SqliteStorage
+from loop_closure_ros.recordings.messages.survey import FFMPEG_PACKET
 from loop_closure_ros.recordings.pixels import MAX_MESSAGE_BYTES
 
 if TYPE_CHECKING:
@@ -30,6 +31,16 @@ else:
 logger = logging.getLogger(__name__)
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # No CDR message starts with these bytes.
+FFMPEG_PACKET_FIELDS = (
+    "std_msgs/Header header",
+    "int32 width",
+    "int32 height",
+    "string encoding",
+    "uint64 pts",
+    "uint8 flags",
+    "bool is_bigendian",
+    "uint8[] data",
+)
 
 
 @cache
@@ -38,6 +49,8 @@ def message_types(ros1: bool) -> "Typestore":
     types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     if ros1:
         types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))
+    else:
+        types.register(get_types_from_msg("\n".join(FFMPEG_PACKET_FIELDS), FFMPEG_PACKET))
     return types
 
 

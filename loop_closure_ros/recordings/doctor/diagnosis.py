@@ -32,6 +32,8 @@ def diagnose(survey: Sequence[Topic], options: RecordingOptions, live: bool) -> 
         diagnosis.fault("camera", "there is no camera image")
     if options.camera:
         diagnosis.parameters["calibration"] = str(Path(options.camera).resolve())
+    if options.depth_scale:
+        diagnosis.parameters["topics.depth_scale"] = options.depth_scale
     check_motion(diagnosis, discovery, topics, options, tree, optical_frame)
     used = [topic for topic in survey if topic.name in vars(topics).values()] + trees
     check_transport(diagnosis, survey, used, topics, live)

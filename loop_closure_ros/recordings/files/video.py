@@ -24,7 +24,8 @@ def open_video(path: Path, options: RecordingOptions, sensor: str) -> Recording:
     capture = _capture(path)
     size = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
     check_size(*size)
-    period = round(NANOSECONDS / (rate if (rate := capture.get(cv2.CAP_PROP_FPS)) > 0 else NOMINAL_RATE))
+    rate = capture.get(cv2.CAP_PROP_FPS)
+    period = round(NANOSECONDS / (rate if rate > 0 else NOMINAL_RATE))
     total = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
     if options.odometry or total < 1:  # The header's count is an estimate, and rows must fit exactly.
         total = sum(1 for _ in iter(capture.grab, False))
@@ -39,13 +40,20 @@ def open_video(path: Path, options: RecordingOptions, sensor: str) -> Recording:
         )
 
     def frames() -> Iterator[Event]:
-        capture, troubles, stamp = _capture(path), Troubles(Counter()), -period
+        capture = _capture(path)
+        troubles = Troubles(Counter())
+        stamp = -period
         for index in count():
             found, colour = capture.read()
             if not found:
                 break
             shown = round(capture.get(cv2.CAP_PROP_POS_MSEC) * NANOSECONDS / 1000)
-            stamp = rows[index] if rows and len(rows) == total else shown if shown > stamp else stamp + period
+            if rows and len(rows) == total:
+                stamp = rows[index]
+            elif shown > stamp:
+                stamp = shown
+            else:
+                stamp += period
             grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
             yield make_frame(stamp, calibration, troubles, Source(str(path), grey.view))
 
@@ -57,4 +65,5 @@ def _capture(path: Path) -> cv2.VideoCapture:
         capture = cv2.VideoCapture(f"/dev/fd/{file.fileno()}", cv2.CAP_FFMPEG)
     if not capture.isOpened():
         raise InputError(f"{path} is damaged, or is a kind of video that OpenCV cannot decode")
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # Turn the frames as a player does. The default differs by version.
     return capture

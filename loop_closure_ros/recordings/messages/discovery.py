@@ -20,6 +20,7 @@ RIGHT_NAMES = (
     (r"(?<=fisheye)1(?!\d)", "2"),
     (r"/([^/]+)$", r"/right/\1"),
 )
+VIDEO_WORTH = 0.5  # Of a message in another form of the same stream: video is lossy, and needs a decoder.
 NOT_CAMERAS = {"disparity", "confidence"}
 NOT_ODOMETRY = {"goal", "initialpose", "amcl", "setpoint", "target", "truth", "groundtruth", "gt"}
 
@@ -88,7 +89,7 @@ class Discovery:
     def _images(self) -> list[Topic]:
         """Each stream once: of its raw and compressed forms, the fullest, or else the least altered."""
         streams: dict[str, Topic] = {}
-        for topic in sorted(self.of_kind(Kind.IMAGE), key=lambda topic: (-topic.count, len(topic.name))):
+        for topic in sorted(self.of_kind(Kind.IMAGE), key=_preference):
             if not NOT_CAMERAS & set(words(topic.name)):
                 streams.setdefault(without_transport(topic.name), topic)
         return [streams[name] for name in sorted(streams)]
@@ -142,6 +143,12 @@ def parents(trees: Sequence[Topic]) -> dict[str, str]:
     """Each frame's parent, as far as the samples of these TF topics show."""
     edges = (edge for tree in trees for message in tree.samples for edge in message.transforms)
     return {frame_name(edge.child_frame_id): frame_of(edge) for edge in edges}
+
+
+def _preference(topic: Topic) -> tuple[float, int]:
+    """Least for the best form of a stream."""
+    worth = VIDEO_WORTH if topic.is_video else 1
+    return -worth * topic.count, len(topic.name)
 
 
 def _named(wanted: str, names: list[str]) -> str:

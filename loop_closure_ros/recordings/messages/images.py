@@ -12,6 +12,8 @@ import numpy as np
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.recordings import pixels
+from loop_closure_ros.recordings.messages.video import Picture
+from loop_closure_ros.recordings.messages.zstd import image_from_zstd, is_zstd, zstd_encoding
 
 Unpack = Callable[[Any], Array]  # An Image as an array, unconverted: cv_bridge's `imgmsg_to_cv2`, or the like.
 
@@ -52,29 +54,46 @@ def is_compressed(message: Any) -> bool:
 
 def encoding_of(message: Any) -> str:
     """In lower case. For a compressed image, what it was before compression, where the format says so."""
-    return str(message.format.partition(";")[0] if is_compressed(message) else message.encoding).strip().lower()
+    if is_zstd(message):
+        encoding = zstd_encoding(message)
+    elif is_compressed(message):
+        encoding = message.format.partition(";")[0]
+    else:
+        encoding = message.encoding
+    return encoding.strip().lower()
 
 
 def grey_from_message(message: Any, unpack: Unpack) -> Array:
+    if isinstance(message, Picture):
+        return message.grey()
+    if is_zstd(message):
+        message = image_from_zstd(message)
     encoding = encoding_of(message)
     if is_compressed(message):
         if "compressedDepth" in message.format:
             raise InputError("it holds depth, not a camera image")
         image = pixels.decode(message.data, pixels.GREY)
-        mosaic = encoding.startswith("bayer") and not re.search(r"compressed\s+(bgr|rgb)", message.format)
-        conversion = ENCODINGS.get(encoding, ("", None))[1] if mosaic else None
+        conversion = ENCODINGS[encoding][1] if _is_still_mosaic(message) else None
     else:
-        image, conversion = _unpacked(message, unpack), ENCODINGS[encoding][1]
+        image = _unpacked(message, unpack)
+        conversion = ENCODINGS[encoding][1]
         if conversion is None:
             image = image.copy()  # It is a view of the message, and may be read-only.
-    try:
-        return pixels.eight_bit(image if conversion is None else cv2.cvtColor(image, conversion))
-    except cv2.error as error:
-        raise InputError(f"a '{encoding}' image cannot have {image.shape[1]} x {image.shape[0]} pixels") from error
+    if conversion is not None:
+        try:
+            image = cv2.cvtColor(image, conversion)
+        except cv2.error as error:
+            height, width = image.shape[:2]
+            raise InputError(f"a '{encoding}' image cannot have {width} x {height} pixels") from error
+    return pixels.eight_bit(image)
 
 
 def depth_from_message(message: Any, unpack: Unpack, units_per_metre: float = pixels.MILLIMETRES) -> Array:
     """Depth in metres, and 0 where it is unknown."""
+    if isinstance(message, Picture):
+        raise InputError("video holds no depth; send 16UC1, mono16 or 32FC1")
+    if is_zstd(message):
+        message = image_from_zstd(message)
     if is_compressed(message):
         return pixels.metres(_decompressed_depth(message), units_per_metre)
     if encoding_of(message) not in DEPTH_ENCODINGS:
@@ -82,12 +101,21 @@ def depth_from_message(message: Any, unpack: Unpack, units_per_metre: float = pi
     return pixels.metres(_unpacked(message, unpack), units_per_metre)
 
 
+def _is_still_mosaic(message: Any) -> bool:
+    """A format such as `bayer_rggb8; jpeg compressed mono8` ends in what the image was converted to, if it was."""
+    encoding = encoding_of(message)
+    converted = re.search(r"compressed\s+(bgr|rgb|mono)", message.format)
+    return encoding.startswith("bayer") and encoding in ENCODINGS and not converted
+
+
 def _unpacked(message: Any, unpack: Unpack) -> Array:
     """The unpackers trust their input, and some know neither padded rows nor every encoding: they get plain rows."""
     if encoding_of(message) not in ENCODINGS:
         raise InputError(f"the encoding '{message.encoding[:40]}' is not supported")
     layout = ENCODINGS[encoding_of(message)][0]
-    width, height, step, size = int(message.width), int(message.height), int(message.step), len(message.data)
+    width, height = int(message.width), int(message.height)
+    step = int(message.step)
+    size = len(message.data)
     pixels.check_size(width, height)
     pixels.check_bytes(size)
     row = width * int(layout[-1]) * int(layout[:-3]) // 8

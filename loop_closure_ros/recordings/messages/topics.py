@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 
-TF, TF_STATIC = "/tf", "/tf_static"
+TF = "/tf"
+TF_STATIC = "/tf_static"
+RECTIFIED_WORDS = {"rect", "rectified", "undistort", "undistorted"}
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,8 @@ class Topics:
 
 
 def names_rectified(topic: str) -> bool:
-    """Whether a name such as `image_rect_color` says that the images are rectified."""
-    return bool({"rect", "rectified"} & set(words(topic)))
+    """Whether a name such as `image_rect_color` or `image_undistorted` says that the images are rectified."""
+    return bool(RECTIFIED_WORDS & set(words(topic)))
 
 
 def words(topic: str) -> list[str]:
@@ -28,4 +30,5 @@ def words(topic: str) -> list[str]:
 
 
 def without_transport(topic: str) -> str:
-    return re.sub(r"/compressed(Depth)?$", "", topic)
+    """The base topic, to which each image_transport plug-in adds its name."""
+    return re.sub(r"/(compressed|compressedDepth|zstd|ffmpeg|h264|h265)$", "", topic)
