@@ -63,7 +63,8 @@ class Backlog:
     def calibrate(self, later: Frame) -> None:
         """Give a calibration that came late to the frames before it."""
         for entry in self.entries:
-            if (frame := entry.frame) and frame.optical_frame == later.optical_frame:
+            frame = entry.frame
+            if frame and frame.optical_frame == later.optical_frame:
                 entry.frame = replace(
                     frame,
                     camera=frame.camera or later.camera,

@@ -58,13 +58,15 @@ class OffsetWatch:
 
     def compare(self, image_stamp: int | None, odometry: Odometry | None) -> None:
         is_image = odometry is self._odometry
-        self._odometry, switched, self._image_was_last = odometry, is_image != self._image_was_last, is_image
+        switched = is_image != self._image_was_last
+        self._odometry = odometry
+        self._image_was_last = is_image
         if not switched or odometry is None or image_stamp is None:
             return
         self._offsets.append(odometry.stamp - image_stamp)
-        if len(self._offsets) == OFFSET_SAMPLES and (
-            min(self._offsets) > MAX_OFFSET or max(self._offsets) < -MAX_OFFSET
-        ):
+        if len(self._offsets) < OFFSET_SAMPLES:
+            return
+        if min(self._offsets) > MAX_OFFSET or max(self._offsets) < -MAX_OFFSET:
             offset = median(self._offsets) / NANOSECONDS
             self._troubles.report(
                 "clock offset",

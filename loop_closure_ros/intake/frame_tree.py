@@ -25,7 +25,25 @@ class _Edge:
         if self.static:
             return self.timeline.poses[-1]
         pose = self.timeline.at(stamp)
-        return self.timeline.poses[-1] if pose is None and hold and not self.moves else pose
+        if pose is None and hold and not self.moves:
+            return self.timeline.poses[-1]
+        return pose
+
+    def is_continued_by(self, transform: Transform) -> bool:
+        """Whether the transform is a further sample of this moving edge, rather than its replacement."""
+        if self.static or transform.static or transform.parent != self.parent:
+            return False
+        return transform.stamp > self.timeline.stamps[-1] - MIN_REWIND
+
+    def append(self, stamp: int, pose: Pose) -> None:
+        """A sample that is out of order is ignored."""
+        timeline = self.timeline
+        if stamp <= timeline.stamps[-1]:
+            return
+        self.moves = self.moves or not np.array_equal(pose, timeline.poses[-1])
+        timeline.append(stamp, pose)
+        oldest_kept = timeline.stamps[max(0, len(timeline.stamps) - MAX_SAMPLES)]
+        timeline.forget_before(max(stamp - HISTORY, oldest_kept))
 
 
 class FrameTree:
@@ -33,23 +51,17 @@ class FrameTree:
         self._edges: dict[str, _Edge] = {}  # By child.
 
     def add(self, transform: Transform) -> None:
-        parent, child, stamp, pose = transform.parent, transform.child, transform.stamp, transform.T_parent_child
+        parent, child = transform.parent, transform.child
         edge = self._edges.get(child)
+        if edge is not None and edge.is_continued_by(transform):
+            edge.append(transform.stamp, transform.T_parent_child)
+            return
         if edge is None or edge.parent != parent:
             if child in self.ancestry(parent):
                 raise InputError(f"the transform {parent} -> {child} would close a cycle in the frame tree")
             if edge is None and len(self._edges) >= MAX_FRAMES:
                 raise InputError(f"the frame tree has more than {MAX_FRAMES} frames")
-        elif not (transform.static or edge.static or stamp <= edge.timeline.stamps[-1] - MIN_REWIND):
-            timeline = edge.timeline
-            if stamp > timeline.stamps[-1]:
-                edge.moves = edge.moves or not np.array_equal(pose, timeline.poses[-1])
-                timeline.append(stamp, pose)
-                timeline.forget_before(
-                    max(stamp - HISTORY, timeline.stamps[max(0, len(timeline.stamps) - MAX_SAMPLES)])
-                )
-            return
-        self._edges[child] = _Edge(parent, transform.static, Timeline(stamp, pose))
+        self._edges[child] = _Edge(parent, transform.static, Timeline(transform.stamp, transform.T_parent_child))
 
     def ancestry(self, frame: str) -> list[str]:
         """The frame, its parent, and so on up to the root."""
@@ -60,7 +72,8 @@ class FrameTree:
 
     def lookup(self, target: str, source: str, stamp: int, hold: bool) -> Pose | None:
         """`T_target_source` at `stamp`, or None. With `hold`, an edge that has never moved counts as static."""
-        above_target, above_source = self.ancestry(target), self.ancestry(source)
+        above_target = self.ancestry(target)
+        above_source = self.ancestry(source)
         if above_target[-1] != above_source[-1]:
             return None
         shared = set(above_target) & set(above_source)
@@ -73,7 +86,8 @@ class FrameTree:
     def _chain(self, frames: list[str], stamp: int, hold: bool) -> Pose | None:
         pose = np.eye(4)
         for frame in frames:
-            if (T_parent_child := self._edges[frame].at(stamp, hold)) is None:
+            T_parent_child = self._edges[frame].at(stamp, hold)
+            if T_parent_child is None:
                 return None
             pose = T_parent_child @ pose
         return pose

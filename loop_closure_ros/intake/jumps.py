@@ -15,7 +15,7 @@ SPEED_MARGIN = 2.0
 STAMP_JITTER = 0.05  # Seconds. Drivers that stamp on arrival send bursts.
 
 MIN_RESET_METRES = 0.1
-RESET_NEARNESS = 0.05  # A reset lands within this share of its former distance from the origin.
+RESET_SHARE = 0.05  # A reset lands within this share of its former distance from the origin.
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ def is_motion(step: Step, nearby: Sequence[Step]) -> bool:
         return True
     speed = np.max([np.zeros(2), *(other.speed for other in nearby)], axis=0)
     seconds = step.seconds + STAMP_JITTER
-    return bool((step.size <= ALLOWANCE + SPEED_MARGIN * speed * seconds + MAX_ACCELERATION * seconds**2 / 2).all())
+    reach = ALLOWANCE + SPEED_MARGIN * speed * seconds + MAX_ACCELERATION * seconds**2 / 2
+    return bool((step.size <= reach).all())
 
 
 def is_detour(way_back: Step, bypass: Step) -> bool:
@@ -61,6 +62,6 @@ def is_detour(way_back: Step, bypass: Step) -> bool:
 def _is_reset(step: Step, nearby: Sequence[Step]) -> bool:
     """Whether the step lands on the origin without having headed there. This shows even across a long outage."""
     away = distance(step.before.T_odom_body)
-    if away < MIN_RESET_METRES or distance(step.after.T_odom_body) > RESET_NEARNESS * away:
+    if away < MIN_RESET_METRES or distance(step.after.T_odom_body) > RESET_SHARE * away:
         return False
     return all(np.linalg.norm(step.velocity - other.velocity) * step.seconds > away / 2 for other in nearby)

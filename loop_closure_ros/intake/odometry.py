@@ -34,7 +34,8 @@ class OdometryBuffer:
         self._begin(first)
 
     def add(self, sample: Odometry) -> None:
-        previous, source = self.newest, sample.source
+        previous = self.newest
+        source = sample.source
         if -MIN_REWIND < sample.stamp - previous.stamp <= 0:
             self._troubles.report("odometry out of order", f"{source} repeats stamps or sends them out of order")
             return
@@ -53,7 +54,8 @@ class OdometryBuffer:
     def at(self, stamp: int) -> tuple[Stretch, Pose] | None:
         """The stretch that covers `stamp`, and `T_odom_body` then."""
         for stretch in self._stretches:
-            if (pose := stretch.timeline.at(stamp)) is not None:
+            pose = stretch.timeline.at(stamp)
+            if pose is not None:
                 return stretch, pose
         return None
 

@@ -29,7 +29,10 @@ class Timeline:
         end = self.stamps[after]
         if end <= stamp + SAME_STAMP:
             return self.poses[after]
-        if after == 0 or min(end - stamp, stamp - (start := self.stamps[after - 1])) > MAX_REACH:
+        if after == 0:
+            return None
+        start = self.stamps[after - 1]
+        if min(end - stamp, stamp - start) > MAX_REACH:
             return None
         return interpolate(self.poses[after - 1], self.poses[after], (stamp - start) / (end - start))
 

@@ -29,9 +29,12 @@ class Triggers:
         while self._pending and self._pending[0] < stamp - MAX_OFFSET:
             missed = self._pending.pop(0) / NANOSECONDS
             self._troubles.report("missed triggers", f"no image is left for the trigger at {missed:.3f}")
-        if not self._pending or (trigger := self._pending[0]) > stamp + MAX_OFFSET:
+        if not self._pending or self._pending[0] > stamp + MAX_OFFSET:
             return None
-        return None if following is not None and abs(following - trigger) < abs(stamp - trigger) else trigger
+        trigger = self._pending[0]
+        if following is not None and abs(following - trigger) < abs(stamp - trigger):
+            return None
+        return trigger
 
     def served(self) -> None:
         del self._pending[0]

@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class _Spell:
+class _Episode:
     """One kind of trouble that keeps occurring."""
 
     latest: float
@@ -26,18 +26,18 @@ class _Spell:
 class Troubles:
     def __init__(self, counts: Counter[str]) -> None:
         self._counts = counts
-        self._spells: dict[str, _Spell] = {}
+        self._episodes: dict[str, _Episode] = {}
 
     def report(self, kind: str, message: str) -> None:
         self._counts[kind] += 1
-        if kind not in self._spells or self._spells[kind].over:
-            self._spells[kind] = _Spell(time.monotonic())
-        spell = self._spells[kind]
-        spell.latest = time.monotonic()
-        if len(spell.messages) < MAX_MESSAGES and message not in spell.messages:
-            spell.messages.append(message)
+        if kind not in self._episodes or self._episodes[kind].over:
+            self._episodes[kind] = _Episode(time.monotonic())
+        episode = self._episodes[kind]
+        episode.latest = time.monotonic()
+        if len(episode.messages) < MAX_MESSAGES and message not in episode.messages:
+            episode.messages.append(message)
             logger.warning("%s", message)
 
     def current(self) -> list[str]:
         """One message for each kind of trouble in the last few seconds."""
-        return [spell.messages[-1] for spell in self._spells.values() if not spell.over]
+        return [episode.messages[-1] for episode in self._episodes.values() if not episode.over]

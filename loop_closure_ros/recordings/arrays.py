@@ -38,6 +38,6 @@ def _grey(image: Array) -> Array:
     height, width = image.shape[:2]
     check_size(width, height)
     image = eight_bit(image)
-    return (
-        image.reshape(height, width).copy() if image.size == height * width else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-    )
+    if image.size == height * width:
+        return image.reshape(height, width).copy()
+    return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)

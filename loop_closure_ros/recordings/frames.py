@@ -47,8 +47,17 @@ def make_frame(
     def load() -> Pixels:
         return Pixels(image.read(), optional("bad depth", depth), optional("bad right image", right))
 
-    stereo = (right_frame, calibration.right_camera, calibration.T_camera_right) if right else ("", None, None)
-    return Frame(stamp, load, optical_frame, calibration.camera, *stereo)
+    if right is None:
+        return Frame(stamp, load, optical_frame, calibration.camera)
+    return Frame(
+        stamp,
+        load,
+        optical_frame,
+        calibration.camera,
+        right_frame,
+        calibration.right_camera,
+        calibration.T_camera_right,
+    )
 
 
 def size_of(image: Source) -> Size | None:
@@ -61,8 +70,10 @@ def size_of(image: Source) -> Size | None:
 
 def choose_sensor(wanted: str, has_depth: bool, has_right: bool, where: object) -> str:
     """Settle the `sensor` parameter by what the recording holds."""
+    if wanted == "auto" and has_depth:
+        return "rgbd"
     if wanted == "auto":
-        return "rgbd" if has_depth else "stereo" if has_right else "mono"
+        return "stereo" if has_right else "mono"
     if wanted == "rgbd" and not has_depth:
         raise InputError(f"sensor is 'rgbd', but {where} has no depth for this camera")
     if wanted == "stereo" and not has_right:

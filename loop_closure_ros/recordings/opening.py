@@ -19,15 +19,17 @@ SPLIT_ENDING = re.compile(r"(_?\d{4}(-\d\d){5})?_\d+\.(mcap|db3|bag)(\.\w+)?$")
 
 def open_recording(path: Path | str, options: RecordingOptions | None = None, sensor: str = "auto") -> Recording:
     """Open a bag, a video, or a folder of images. `sensor` says whether depth or a right camera is read."""
-    path, options = Path(path), options or RecordingOptions()
+    path = Path(path)
     try:
-        options = with_side_files(options, path)
-        if files := bag_files(path):
+        options = with_side_files(options or RecordingOptions(), path)
+        files = bag_files(path)
+        if files:
             from loop_closure_ros.recordings.bags.reading import open_bag  # rosbags is slow to import.
 
             return open_bag(path, files, options, sensor)
-        if topics := [name for name, value in vars(options).items() if value and name.endswith("_topic")]:
-            raise InputError(f"{flag(topics[0])} is for bags, and {path} is not one")
+        for name, value in vars(options).items():
+            if value and name.endswith("_topic"):
+                raise InputError(f"{flag(name)} is for bags, and {path} is not one")
         if path.is_dir():
             return open_folder(path, options, sensor)
         if path.suffix.lower() in VIDEO_SUFFIXES:

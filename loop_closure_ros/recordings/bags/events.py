@@ -29,7 +29,9 @@ class BagEvents:
     """
 
     def __init__(self, topics: Topics, camera: CameraMessages, troubles: Troubles) -> None:
-        self._topics, self._camera, self._troubles = topics, camera, troubles
+        self._topics = topics
+        self._camera = camera
+        self._troubles = troubles
         self._partner_topic = topics.depth or topics.right
         self._tolerance = TOLERANCE["rgbd" if topics.depth else "stereo"]
         self._partners: deque[Any] = deque(maxlen=2 * MAX_HELD_IMAGES)
@@ -85,7 +87,9 @@ class BagEvents:
         if partner is not None and not unstamped and abs(stamp_of(partner) - stamp) <= self._tolerance:
             while self._partners[0] is not partner:
                 self._partners.popleft()
-            return self._camera.frame(image, *((partner, None) if self._topics.depth else (None, partner)))
+            if self._topics.depth:
+                return self._camera.frame(image, depth=partner)
+            return self._camera.frame(image, right=partner)
         if self._partner_topic:
             self._troubles.report(
                 "unpaired",

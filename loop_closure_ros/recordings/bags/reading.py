@@ -115,14 +115,14 @@ def open_bag(path: Path, files: Sequence[Path], options: RecordingOptions, senso
     if not topics.image:
         depths = ", ".join(topic.name for topic in discovery.depths())
         raise InputError(f"{path} has no camera image" + (f", only depth: {depths}" if depths else ""))
-    if any(getattr(image, "fault", "") == NO_DECODER for image in discovery.heard[topics.image].samples):
+    if any(getattr(image, "fault", "") == NO_DECODER for image in discovery.published[topics.image].samples):
         raise InputError(f"{path}: {topics.image} is video. {NO_DECODER}")
     troubles = Troubles(Counter())
     camera = surveyed_camera(discovery, topics, options, troubles)
     sensor = choose_sensor(sensor, bool(topics.depth), bool(topics.right and camera.calibration.right_camera), path)
     if sensor != "stereo":
         topics = replace(topics, right="", right_camera_info="")
-    frames = discovery.heard[topics.image].count
+    frames = discovery.published[topics.image].count
     trees = [tree for tree in discovery.transforms(topics.image) if tree.static or options.odometry_topic != NONE]
     edges = parents(trees)
     odometry = OdometryFile.open(options, camera.calibration, frames, tf_frames={*edges, *edges.values()})
@@ -142,11 +142,11 @@ def surveyed_camera(
     discovery: Discovery, topics: Topics, options: RecordingOptions, troubles: Troubles
 ) -> CameraMessages:
     """Starts from the first good calibration, which may have been sent after the first images."""
-    images = discovery.heard[topics.image].samples if options.camera else []
+    images = discovery.published[topics.image].samples if options.camera else []
     sizes = (size_of(Source(topics.image, partial(grey_from_message, image, image_to_cvimage))) for image in images)
     camera = CameraMessages(topics, image_to_cvimage, troubles, options, next(filter(None, sizes), None))
     for name, right in ((topics.camera_info, False), (topics.right_camera_info, True)):
-        for message in reversed(discovery.heard[name].samples if name else []):
+        for message in reversed(discovery.published[name].samples if name else []):
             camera.add_info(message, right)
     return camera
 
@@ -161,8 +161,8 @@ def _static_transforms(trees: list[Topic], troubles: Troubles) -> list[Transform
 def _mount(discovery: Discovery, topics: Topics, camera: CameraMessages) -> list[Transform]:
     """A calibration file's camera-to-body transform serves where TF does not place the camera."""
     T_body_camera = camera.calibration.T_body_camera
-    images = discovery.heard[topics.image].samples
-    odometry = discovery.heard[topics.odometry].samples if topics.odometry else []
+    images = discovery.published[topics.image].samples
+    odometry = discovery.published[topics.odometry].samples if topics.odometry else []
     if T_body_camera is None or not images or not odometry:
         return []
     body = frame_name(getattr(odometry[0], "child_frame_id", ""))

@@ -49,7 +49,8 @@ def write_messages(path: Path, messages: Iterable[Outgoing], storage: str = "mca
     with writer:
         for topic, kind, stamp, message in messages:
             if topic not in connections:
-                name, qos = "/" + topic.lstrip("/"), [LATCHED] if topic == TF_STATIC else []
+                name = "/" + topic.lstrip("/")
+                qos = [LATCHED] if topic == TF_STATIC else []
                 connections[topic] = writer.add_connection(name, kind, typestore=types, offered_qos_profiles=qos)
             arrival = max(arrival + 1, stamp)
             writer.write(connections[topic], arrival, types.serialize_cdr(message, kind))

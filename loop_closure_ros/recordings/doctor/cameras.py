@@ -35,10 +35,12 @@ def check_cameras(
     diagnosis.parameters["sensor"] = "mono"
     optical_frame = ""
     try:
-        if not (images := discovery.heard[topics.image].samples):
+        images = discovery.published[topics.image].samples
+        if not images:
             raise InputError(f"no message on {topics.image} can be read")
         frame = camera.frame(images[-1], _last(discovery, topics.depth), _last(discovery, topics.right))
-        optical_frame, pixels = frame.optical_frame, frame.load()
+        pixels = frame.load()
+        optical_frame = frame.optical_frame
         to_working_size(pixels.image)
         if _check_calibration(diagnosis, topics, options, frame, pixels):
             _check_depth(diagnosis, discovery, topics, pixels)
@@ -55,7 +57,8 @@ def _check_calibration(
 ) -> bool:
     if topics.camera_info:
         diagnosis.parameters["topics.camera_info"] = topics.camera_info
-    if (camera := frame.camera) is None:
+    camera = frame.camera
+    if camera is None:
         diagnosis.note("calibration", "missing, so loops carry no pose. Publish CameraInfo, or give --camera FILE")
         return False
     diagnosis.found(
@@ -95,7 +98,7 @@ def _check_stereo(diagnosis: Diagnosis, topics: Topics, frame: Frame, pixels: Pi
 
 
 def _last(discovery: Discovery, name: str) -> Any:
-    return next(reversed(discovery.heard[name].samples), None) if name else None
+    return next(reversed(discovery.published[name].samples), None) if name else None
 
 
 def _description(topic: Topic) -> str:

@@ -20,7 +20,8 @@ UPRIGHT = 0.95  # Cosine between the camera frame's z and the body's, above whic
 
 def sampled_tree(diagnosis: Diagnosis, trees: Sequence[Topic]) -> FrameTree:
     """Every edge as last sampled, held still."""
-    tree, troubles = FrameTree(), Troubles(Counter())
+    tree = FrameTree()
+    troubles = Troubles(Counter())
     for message in (message for topic in trees for message in topic.samples):
         for edge in transforms_from_message(message, True, troubles):
             try:
@@ -46,9 +47,10 @@ def check_motion(
         diagnosis.note("odometry", f"{options.odometry} serves `run` and `play`; the nodes need a topic or TF")
         return
     if topics.odometry:
-        body = _from_topic(diagnosis, discovery.heard[topics.odometry])
+        body = _from_topic(diagnosis, discovery.published[topics.odometry])
     elif options.odometry_topic == NONE:
-        body, diagnosis.parameters["odometry.source"] = "", "none"
+        diagnosis.parameters["odometry.source"] = "none"
+        return
     else:
         body = _from_tf(diagnosis, discovery.transforms(topics.image), tree, optical_frame)
     if body and optical_frame:
@@ -78,7 +80,8 @@ def _from_tf(diagnosis: Diagnosis, trees: Sequence[Topic], tree: FrameTree, opti
     moving = parents([topic for topic in trees if not topic.static])
     above = [frame for frame in reversed(tree.ancestry(optical_frame)) if frame in moving]
     named = [frame for frame in (*above, *moving) if "odom" in words(moving[frame])]
-    if not (body := next(iter(named or above), "")):
+    body = next(iter(named or above), "")
+    if not body:
         diagnosis.note("odometry", "missing, so there is no corrected pose, and one camera gives loops no scale")
         return ""
     diagnosis.found("odometry", f"on TF, from '{moving[body]}' to '{body}'")

@@ -16,18 +16,31 @@ OTHER_CLOCK = 3600 * NANOSECONDS  # Stamps this far from the wall clock come fro
 def check_transport(
     diagnosis: Diagnosis, survey: Sequence[Topic], used: Sequence[Topic], topics: Topics, live: bool
 ) -> None:
-    if silent := [topic.name for topic in survey if not topic.count]:
+    silent = [topic.name for topic in survey if not topic.count]
+    if silent:
         diagnosis.note("topics", f"nothing came on {', '.join(silent)}")
+    _check_qos(diagnosis, used)
+    _check_clocks(diagnosis, used, topics, live)
+
+
+def _check_qos(diagnosis: Diagnosis, used: Sequence[Topic]) -> None:
     for reliable, name in ((True, "reliable"), (False, "best effort")):
-        if names := [topic.name for topic in used if topic.reliable is reliable]:
+        names = [topic.name for topic in used if topic.reliable is reliable]
+        if names:
             diagnosis.found("QoS", f"{name}: {', '.join(names)}")
     if any(topic.reliable is False for topic in used if topic.type.endswith("/Image")):
         diagnosis.note("QoS", "the nodes match best effort by themselves, but DDS loses many large images sent so")
+
+
+def _check_clocks(diagnosis: Diagnosis, used: Sequence[Topic], topics: Topics, live: bool) -> None:
     timed = [topic for topic in used if topic.kind is not Kind.CAMERA_INFO and not topic.static]
-    ages = {topic.name: age for topic in timed if (age := _age(diagnosis, topic)) is not None}
-    if (image_age := ages.pop(topics.image, None)) is None:
+    ages = {topic.name: _age(diagnosis, topic) for topic in timed}
+    image_age = ages.pop(topics.image, None)
+    if image_age is None:
         return
     for name, age in ages.items():
+        if age is None:
+            continue
         offset = image_age - age
         side = "ahead of" if offset > 0 else "behind"
         text = f"the stamps of {name} are {abs(offset) / NANOSECONDS:.3f} s {side} the images' as they arrive"

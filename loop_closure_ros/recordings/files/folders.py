@@ -33,12 +33,14 @@ def open_folder(folder: Path, options: RecordingOptions, sensor: str) -> Recordi
     partners: list[Path | None] = [None] * len(files)
     if sensor != "mono":
         partners = _pair(stamps, layout.depth if sensor == "rgbd" else layout.right, TOLERANCE[sensor])
-        if alone := partners.count(None):
+        alone = partners.count(None)
+        if alone:
             kind = "depth" if sensor == "rgbd" else "right image"
             logger.warning("%d of %d images have no %s close to their stamp", alone, len(files), kind)
 
     def frames() -> Iterator[Event]:
-        troubles, scale = Troubles(Counter()), calibration.depth_scale or MILLIMETRES
+        troubles = Troubles(Counter())
+        scale = calibration.depth_scale or MILLIMETRES
         for stamp, file, partner in zip(stamps, files, partners, strict=True):
             depth = Source(str(partner), partial(read_depth, partner, scale)) if partner and sensor == "rgbd" else None
             right = grey_source(partner) if partner and sensor == "stereo" else None
@@ -64,4 +66,5 @@ def _pair(stamps: list[int], partners: Images, tolerance: int) -> list[Path | No
         return list(partners.files)
     ordered = sorted(zip(partners.stamps, partners.files, strict=True))
     times = [stamp for stamp, _ in ordered]
-    return [None if (index := nearest(times, stamp, tolerance)) is None else ordered[index][1] for stamp in stamps]
+    indices = [nearest(times, stamp, tolerance) for stamp in stamps]
+    return [None if index is None else ordered[index][1] for index in indices]

@@ -33,8 +33,9 @@ class Discovery:
     """An option that names a topic is obeyed. Otherwise the one topic that fits is taken, and `settle` breaks ties."""
 
     def __init__(self, survey: Sequence[Topic], options: RecordingOptions, settle: Settle = refuse) -> None:
-        self.heard = {topic.name: topic for topic in sorted(survey, key=lambda topic: topic.name) if topic.count}
-        self._options, self._settle = options, settle
+        self.published = {topic.name: topic for topic in sorted(survey, key=lambda topic: topic.name) if topic.count}
+        self._options = options
+        self._settle = settle
 
     def topics(self, sensor: str = "auto") -> Topics:
         """With an empty `image` if there is no camera."""
@@ -57,7 +58,7 @@ class Discovery:
         return Topics(image, camera_info, depth, right, right_camera_info, odometry)
 
     def of_kind(self, *kinds: Kind) -> list[Topic]:
-        return [topic for topic in self.heard.values() if topic.kind in kinds]
+        return [topic for topic in self.published.values() if topic.kind in kinds]
 
     def cameras(self) -> list[Topic]:
         return [topic for topic in self._images() if not self._is_depth(topic)]
@@ -76,10 +77,15 @@ class Discovery:
         if wanted is None:
             names = [topic.name for topic in fitting]
             preferred = _named(self._options.preferred.get(option, ""), possible)
-            return preferred or (self._settle(option, names) if len(names) > 1 else "".join(names))
+            if preferred:
+                return preferred
+            if len(names) > 1:
+                return self._settle(option, names)
+            return names[0] if names else ""
         if wanted == NONE:
             return ""
-        if name := _named(wanted, possible):
+        name = _named(wanted, possible)
+        if name:
             return name
         raise InputError(
             f"{flag(option)} {wanted}: no {kinds[0].value} message is on that topic; "
@@ -108,7 +114,7 @@ class Discovery:
 
     def _registered_to(self, image: str) -> list[Topic]:
         """Depth in another frame is seen from another place."""
-        frames = _frames(self.heard[image])
+        frames = _frames(self.published[image])
         return [topic for topic in self.depths() if _frames(topic) & frames]
 
     def _right_of(self, left: str) -> str | None:
@@ -121,9 +127,10 @@ class Discovery:
         infos = [topic for topic in self.of_kind(Kind.CAMERA_INFO) if topic.name != taken]
         stream = without_transport(image)
         for namespace in (stream, _namespace(stream)):
-            if beside := [topic for topic in infos if topic.name == f"{namespace}/camera_info"]:
+            beside = [topic for topic in infos if topic.name == f"{namespace}/camera_info"]
+            if beside:
                 return self._choose(option, beside, Kind.CAMERA_INFO)
-        in_frame = [topic for topic in infos if _frames(topic) & _frames(self.heard[image]) - {""}]
+        in_frame = [topic for topic in infos if _frames(topic) & _frames(self.published[image]) - {""}]
         only = infos if only_camera and len(infos) == 1 and not self.depths() else []
         return self._choose(option, [] if file else in_frame or only, Kind.CAMERA_INFO)
 
@@ -134,7 +141,8 @@ class Discovery:
             for kind in (Kind.ODOMETRY, Kind.POSE)
         )
         moving = [topic for topic in self.of_kind(Kind.TRANSFORMS) if not topic.static]
-        fitting = odometry or ([] if any("odom" in words(frame) for frame in parents(moving).values()) else poses)
+        on_tf = any("odom" in words(frame) for frame in parents(moving).values())
+        fitting = odometry if odometry or on_tf else poses
         name = self._choose("odometry_topic", fitting, Kind.ODOMETRY, Kind.POSE, Kind.TRANSFORMS)
         return "" if name in (topic.name for topic in moving) else name
 

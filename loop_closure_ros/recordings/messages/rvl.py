@@ -1,4 +1,4 @@
-"""RVL, the run-length code that compressedDepth offers beside PNG."""
+"""RVL, the run-length code that compressedDepth offers beside PNG (Wilson 2017)."""
 
 import struct
 from typing import Any

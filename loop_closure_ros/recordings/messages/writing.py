@@ -92,9 +92,11 @@ class _Writer:
         return self._make(TYPES[TOPICS.image], header=header, encoding=encoding, data=data, **layout)
 
     def _info(self, header: Any, camera: Camera) -> Any:
-        model, distortion = camera.model, camera.distortion
+        model = camera.model
+        distortion = camera.distortion
         if model == "pinhole":
-            model, distortion = "plumb_bob", (0.0,) * PLUMB_BOB_COEFFICIENTS
+            model = "plumb_bob"
+            distortion = (0.0,) * PLUMB_BOB_COEFFICIENTS
         whole = dict.fromkeys(["x_offset", "y_offset", "height", "width"], 0)
         return self._make(
             TYPES[TOPICS.camera_info],

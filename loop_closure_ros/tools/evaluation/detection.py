@@ -28,7 +28,10 @@ class CurvePoint(NamedTuple):
 
 def precision_recall_curve(loops: Sequence[LoopRow], truth: LoopTruth) -> list[CurvePoint]:
     """One point for each score, falling: what is left when loops with a lower score are dropped."""
-    curve, found, kept, right = [], set(), 0, 0
+    curve = []
+    found = set()
+    kept = 0
+    right = 0
     for score, equals in groupby(sorted(loops, key=lambda loop: -loop.score), lambda loop: loop.score):
         for loop in equals:
             kept += 1
@@ -36,7 +39,9 @@ def precision_recall_curve(loops: Sequence[LoopRow], truth: LoopTruth) -> list[C
                 right += 1
                 if loop.query in truth.revisits and loop.query - loop.match > RECENT_FRAMES:
                     found.add(loop.query)
-        curve.append(CurvePoint(score, 100 * right / kept, 100 * len(found) / max(len(truth.revisits), 1)))
+        precision = 100 * right / kept
+        recall = 100 * len(found) / max(len(truth.revisits), 1)
+        curve.append(CurvePoint(score, precision, recall))
     return curve
 
 

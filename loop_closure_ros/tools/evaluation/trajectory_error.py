@@ -1,4 +1,4 @@
-"""The error of a trajectory against true poses, which may have other stamps."""
+"""The absolute trajectory error (Sturm et al. 2012) against true poses, which may have other stamps."""
 
 import warnings
 from collections.abc import Sequence
@@ -24,16 +24,20 @@ def poses_at(truth: Stamped, stamps: Sequence[int]) -> list[Pose | None]:
         nearest = min((max(after - 1, 0), min(after, len(known) - 1)), key=lambda k: abs(known[k] - stamp))
         if abs(known[nearest] - stamp) <= SAME_MOMENT:
             return poses[nearest]
-        if 0 < after < len(known) and (gap := known[after] - known[after - 1]) <= MAX_GAP:
-            return interpolate(poses[after - 1], poses[after], (stamp - known[after - 1]) / gap)
-        return None
+        if not 0 < after < len(known):
+            return None
+        gap = known[after] - known[after - 1]
+        if gap > MAX_GAP:
+            return None
+        return interpolate(poses[after - 1], poses[after], (stamp - known[after - 1]) / gap)
 
     return list(map(pose_at, stamps, np.searchsorted(known, stamps).tolist()))
 
 
 def position_rmse(estimated: Array, true: Array) -> float:
-    """Root-mean-square distance between two sets of positions (N, 3), after the best rigid alignment."""
-    estimated, true = estimated - estimated.mean(axis=0), true - true.mean(axis=0)
+    """Root-mean-square distance between two sets of positions (N, 3), after the best rigid alignment (Kabsch 1976)."""
+    estimated = estimated - estimated.mean(axis=0)
+    true = true - true.mean(axis=0)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Optimal rotation")  # For a straight route any of them gives the same error.
         rotation = Rotation.align_vectors(true, estimated)[0]

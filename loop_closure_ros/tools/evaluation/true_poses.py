@@ -24,17 +24,20 @@ def default_radius(poses: Mapping[int, Pose]) -> float:
 
 def truth_from_poses(poses: Mapping[int, Pose], radius: float) -> LoopTruth:
     """`poses` holds `T_world_body` by rising frame number."""
-    frames, matrices = np.array(list(poses)), np.array(list(poses.values()))
-    positions, rotations = np.ascontiguousarray(matrices[:, :3, 3]), matrices[:, :3, :3]
-    travelled = np.concatenate([[0], np.cumsum(_steps(matrices))])
-    old = np.minimum(
-        np.searchsorted(frames, frames - RECENT_FRAMES), np.searchsorted(travelled, travelled - NEAR_RADII * radius)
-    )
+    frames = np.array(list(poses))
+    matrices = np.array(list(poses.values()))
+    positions = np.ascontiguousarray(matrices[:, :3, 3])
+    rotations = matrices[:, :3, :3]
+    path_length = np.concatenate([[0], np.cumsum(_steps(matrices))])
+    old_by_frames = np.searchsorted(frames, frames - RECENT_FRAMES)
+    old_by_path = np.searchsorted(path_length, path_length - NEAR_RADII * radius)
+    old = np.minimum(old_by_frames, old_by_path)  # For each frame, how many lie far enough back to be revisited.
 
     def revisits(k: int) -> bool:
         offsets = positions[: old[k]] - positions[k]
         near = np.flatnonzero(np.einsum("ij,ij->i", offsets, offsets) <= radius**2)
-        return bool((np.einsum("nij,ij->n", rotations[near], rotations[k]) >= 1 + 2 * np.cos(REVISIT_ANGLE)).any())
+        traces = np.einsum("nij,ij->n", rotations[near], rotations[k])  # Of the relative rotations.
+        return bool((traces >= 1 + 2 * np.cos(REVISIT_ANGLE)).any())
 
     def is_right(loop: LoopRow) -> bool:
         true = between(poses[loop.match], poses[loop.query])
@@ -43,7 +46,8 @@ def truth_from_poses(poses: Mapping[int, Pose], radius: float) -> LoopTruth:
         if loop.T_match_query is None or angle(between(true, loop.T_match_query)) > POSE_TOLERANCE:
             return False
         scale = distance(true) if loop.kind is Kind.DIRECTION else 1
-        return bool(np.linalg.norm(scale * loop.T_match_query[:3, 3] - true[:3, 3]) <= POSE_TOLERANCE * distance(true))
+        error = np.linalg.norm(scale * loop.T_match_query[:3, 3] - true[:3, 3])
+        return bool(error <= POSE_TOLERANCE * distance(true))
 
     return LoopTruth(frozenset(frame for k, frame in enumerate(poses) if revisits(k)), is_right)
 
@@ -57,7 +61,9 @@ def pose_figures(loops: Sequence[LoopRow], poses: Mapping[int, Pose]) -> dict[st
     ]
     figures: dict[str, float] = {"metric": len(errors)}
     if errors:
-        for unit, sizes in (("m", [distance(e) for e in errors]), ("deg", np.degrees([angle(e) for e in errors]))):
+        metres = [distance(error) for error in errors]
+        degrees = np.degrees([angle(error) for error in errors])
+        for unit, sizes in (("m", metres), ("deg", degrees)):
             figures |= {f"median_{unit}": float(np.median(sizes)), f"worst_{unit}": float(np.max(sizes))}
     return figures
 

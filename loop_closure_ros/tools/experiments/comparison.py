@@ -43,11 +43,9 @@ def measure(config: Config, events: Iterable[Event], truth: LoopTruth, true_pose
             raise InputError("no image could be used")
         truth = truth.among(pose.frame for pose in pipeline.keyframes)
         loops = [LoopRow(loop.query.frame, loop.match.frame, loop.score) for loop in pipeline.loops]
-        before, after, summary = (
-            detection_figures(retrieved, truth),
-            detection_figures(loops, truth),
-            summarise(pipeline),
-        )
+        before = detection_figures(retrieved, truth)
+        after = detection_figures(loops, truth)
+        summary = summarise(pipeline)
         stamps, poses = pipeline.trajectory()
         return {
             "top1": before.get("recall", ""),
@@ -63,7 +61,8 @@ def measure(config: Config, events: Iterable[Event], truth: LoopTruth, true_pose
 
 
 def plot(path: Path, rows: Sequence[Row]) -> None:
-    backends, sequences = (list(dict.fromkeys(row[key] for row in rows)) for key in ("backend", "sequence"))
+    backends = list(dict.fromkeys(row["backend"] for row in rows))
+    sequences = list(dict.fromkeys(row["sequence"] for row in rows))
     figure, axes = panels(2, 3)
     figure.set_figheight(3 + 0.2 * len(backends) * (1 + len(sequences)))
     height = 0.8 / len(sequences)

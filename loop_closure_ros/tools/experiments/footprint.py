@@ -7,9 +7,12 @@ import numpy as np
 
 def footprint(root: object) -> int:
     """Bytes of the Python objects and NumPy arrays within reach, spare capacity included."""
-    seen, pending, total = set(), [root], 0
+    seen = set()
+    pending = [root]
+    total = 0
     while pending:
-        if id(item := pending.pop()) in seen or callable(item):
+        item = pending.pop()
+        if id(item) in seen or callable(item):
             continue
         seen.add(id(item))
         total += sys.getsizeof(item)

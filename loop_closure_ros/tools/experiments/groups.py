@@ -1,4 +1,4 @@
-"""Images in groups of four views of one thing: read from ukbench, or made from photographs and sequences."""
+"""Images in groups of four views of one thing: ukbench (Nister and Stewenius 2006), or made from other images."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,13 +27,14 @@ def choose_images(
 ) -> tuple[Iterator[Array], Iterator[Array]]:
     """The database, view after view and group after group, and unrelated images to train on."""
     files = _image_files(folder / "full" if (folder / "full").is_dir() else folder)
-    views = {int(found[1]): file for file in files if (found := UKBENCH_NAME.fullmatch(file.stem))}
+    views = _ukbench_views(files)
     frames = [frame for path in sequences for frame in _runs(path, max(1, int(SEQUENCE_SHARE * groups)))]
     frames = frames[: VIEWS * groups]
     groups -= len(frames) // VIEWS
     database: Iterator[Array]
     if views:
-        if missing := set(range(VIEWS * groups)) - views.keys():
+        missing = set(range(VIEWS * groups)) - views.keys()
+        if missing:
             raise InputError(f"{folder} lacks ukbench image {min(missing)}, which {groups} groups need")
         database = map(_read, (views[number] for number in range(VIEWS * groups)))
         unrelated = []
@@ -43,13 +44,27 @@ def choose_images(
         random = np.random.default_rng(0)
         database = chain.from_iterable(islice(_views(_read(file), random), VIEWS) for file in files[:groups])
         unrelated = files[groups:]
-    if not (unrelated := _image_files(training) if training else unrelated):
+    if training:
+        unrelated = _image_files(training)
+    if not unrelated:
         raise InputError(f"{folder} leaves no unrelated images to train on; name a folder of them with --training")
-    return chain(database, (to_working_size(frame.load().image) for frame in frames)), map(_read, unrelated)
+    from_sequences = (to_working_size(frame.load().image) for frame in frames)
+    return chain(database, from_sequences), map(_read, unrelated)
+
+
+def _ukbench_views(files: list[Path]) -> dict[int, Path]:
+    """By the number in their names."""
+    views = {}
+    for file in files:
+        name = UKBENCH_NAME.fullmatch(file.stem)
+        if name:
+            views[int(name[1])] = file
+    return views
 
 
 def _image_files(folder: Path) -> list[Path]:
-    if not (files := visible_files(folder, IMAGE_SUFFIXES)):
+    files = visible_files(folder, IMAGE_SUFFIXES)
+    if not files:
         raise InputError(f"{folder} holds no images")
     return files
 
@@ -64,7 +79,8 @@ def _read(file: Path) -> Array:
 def _runs(path: Path, groups: int) -> list[Frame]:
     """Runs of consecutive frames, spread evenly over a recording."""
     recording = open_recording(path, sensor="mono")
-    if (stride := recording.frames // groups) < VIEWS:
+    stride = recording.frames // groups
+    if stride < VIEWS:
         raise InputError(f"{path} has {recording.frames} frames, too few for {groups} groups of {VIEWS}")
     frames = islice((event for event in recording.events() if isinstance(event, Frame)), groups * stride)
     return [frame for number, frame in enumerate(frames) if number % stride < VIEWS]

@@ -24,7 +24,9 @@ def write_table(path: Path, rows: Sequence[Row]) -> str:
 
 
 def _cell(value: Any) -> str:
-    return f"{value:.{1 if value >= 10 else 2}f}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
 def panels(rows: int, columns: int) -> tuple[Figure, list[Any]]:

@@ -34,18 +34,19 @@ def trials(database: Sequence[Array], unrelated: Sequence[Array]) -> Iterator[Ro
     GrowingTree(capacity=4, factor=FACTOR).insert(np.concatenate(database)[:100])  # Keeps the compiler off the clock.
     for name, training in (("static", database), ("dynamic", unrelated)):
         for depth in DEPTHS:
-            cpu, file = Stopwatch(), InvertedFile()
+            cpu = Stopwatch()
+            file = InvertedFile()
             with cpu("build"):
                 tree = Tree.fit(np.concatenate(training), BRANCHING, depth)
             with cpu("indexing"):
                 for points in database:
                     file.add(tree.quantise(points))
             words = int(np.count_nonzero(tree.children.array[:, 1] == 0))
-            yield {"tree": name, "depth": depth, "capacity": "", "factor": ""} | _figures(
-                tree, file, words, cpu, database
-            )
+            figures = _figures(tree, file, words, cpu, database)
+            yield {"tree": name, "depth": depth, "capacity": "", "factor": ""} | figures
     for capacity, factor in ADAPTIVE:
-        cpu, grown = Stopwatch(), GrowingTree(capacity, factor)
+        cpu = Stopwatch()
+        grown = GrowingTree(capacity, factor)
         with cpu("indexing"):
             for points in database:
                 grown.insert(points)
