@@ -34,7 +34,8 @@ def fetch_aliked(config: Config) -> Path:
     if config.models.folder and not path.is_file():
         weights = _from_cache_or_hub(config).state_dict()
         path.parent.mkdir(parents=True, exist_ok=True)
-        torch.save(weights, partial := path.with_suffix(".partial"))
+        partial = path.with_suffix(".partial")
+        torch.save(weights, partial)
         partial.replace(path)
     load_aliked(config)  # Fills the cache, and finds a damaged file before the robot does.
     return path

@@ -37,7 +37,8 @@ def load_hub_model(name: str, config: Config) -> Any:
 
 def fetch_hub_model(name: str, config: Config) -> Path:
     """Download a model into `models.folder`, or else into the hub's cache, unless it is there. Returns its folder."""
-    if found := _on_disk(name, config):
+    found = _on_disk(name, config)
+    if found:
         return found
     log.info("Downloading the model %s", name)
     target = _place_in_folder(name, config)
@@ -58,13 +59,15 @@ def _complete(folder: Path) -> bool:
 
 def _on_disk(name: str, config: Config) -> Path | None:
     """Looks without the network, for which an offline robot would wait."""
-    if _complete(own := Path(name).expanduser()):
+    own = Path(name).expanduser()
+    if _complete(own):
         return own
     try:
         huggingface_hub.utils.validate_repo_id(name)
     except ValueError as error:
         raise ModelError(f"{name!r} is neither a model's name nor a folder with {' and '.join(FILES)}") from error
-    if folder := _place_in_folder(name, config):
+    folder = _place_in_folder(name, config)
+    if folder:
         return folder if _complete(folder) else None
     cached = [huggingface_hub.try_to_load_from_cache(name, file) for file in FILES]
     return Path(str(cached[0])).parent if all(isinstance(path, str) for path in cached) else None
@@ -73,7 +76,8 @@ def _on_disk(name: str, config: Config) -> Path | None:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Silence the progress bar for reading a file, and the table of the head's unused weights."""
-    verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
+    verbosity = transformers.logging.get_verbosity()
+    bars = transformers.logging.is_progress_bar_enabled()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:

@@ -31,7 +31,8 @@ def exposed(grey: Array) -> Array:
     contrast = cv2.resize(grey, THUMBNAIL, interpolation=cv2.INTER_AREA).std()  # Noise averages out.
     if not BLANK_CONTRAST < contrast < CONTRAST:
         return grey
-    gain, mean = min(MAX_GAIN, CONTRAST / float(contrast)), float(grey.mean())
+    gain = min(MAX_GAIN, CONTRAST / float(contrast))
+    mean = float(grey.mean())
     return ((grey - mean) * gain + 0.5 + (mean - 0.5) / gain).clip(0, 1)
 
 

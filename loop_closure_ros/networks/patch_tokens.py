@@ -1,4 +1,4 @@
-"""DINOv2's features for each patch of a grey image."""
+"""DINOv2's features for each patch of a grey image (Oquab et al. 2023)."""
 
 import warnings
 from typing import Any
@@ -19,8 +19,10 @@ MODEL_TYPES = ("dinov2", "dinov2_with_registers")
 
 class PatchTokens:
     def __init__(self, config: Config) -> None:
-        self._patches, self._device = config.dinov2.patches, choose_device(config)
-        name, skip = config.dinov2.model, config.dinov2.skip_blocks
+        self._patches = config.dinov2.patches
+        self._device = choose_device(config)
+        name = config.dinov2.model
+        skip = config.dinov2.skip_blocks
         model = load_hub_model(name, config)
         if model.config.model_type not in MODEL_TYPES:
             raise ModelError(f"dinov2.model must name a DINOv2 model, but {name} is a {model.config.model_type}")
@@ -29,7 +31,7 @@ class PatchTokens:
             raise ParameterError(f"dinov2.skip_blocks is {skip}, but {name} has only {blocks} blocks")
         del model.encoder.layer[blocks - skip :]
         model.layernorm.reset_parameters()  # Its gains were trained for the last block.
-        self._model = _in_bytes(model) if self._device.type == "cpu" else model.to(self._device)
+        self._model = _quantised(model) if self._device.type == "cpu" else model.to(self._device)
 
     def __call__(self, image: Array) -> Array:
         """Normalised tokens (rows, columns, channels)."""
@@ -38,10 +40,11 @@ class PatchTokens:
         rows, columns = small.shape[0] // side, small.shape[1] // side
         with torch.inference_mode(), half_precision(self._device):
             output = self._model(torch.from_numpy(as_imagenet(small)).to(self._device))
-        return output.last_hidden_state[0, -rows * columns :].float().cpu().numpy().reshape(rows, columns, -1)
+        tokens = output.last_hidden_state[0, -rows * columns :]  # The class token and any registers come first.
+        return tokens.float().cpu().numpy().reshape(rows, columns, -1)
 
 
-def _in_bytes(model: Any) -> Any:
+def _quantised(model: Any) -> Any:
     """Let the linear layers multiply 8-bit integers, on the processors for which torch does that quickly."""
     if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         return model

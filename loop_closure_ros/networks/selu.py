@@ -17,7 +17,7 @@ SERIES = tuple(np.float32(1 / factorial) for factorial in (24, 6, 2))
 
 
 class Selu(torch.nn.Module):
-    """Works in place, on a tensor whose memory has no gaps."""
+    """The activation of Klambauer et al. 2017. It works in place, on a tensor whose memory has no gaps."""
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
         if values.device.type != "cpu":
@@ -29,7 +29,9 @@ class Selu(torch.nn.Module):
 @compiled
 def _selu(values: Array) -> None:
     """exp(x) is the series for exp(x / 32), squared five times."""
-    zero, one, shrink = np.float32(0), np.float32(1), np.float32(0.5**HALVINGS)
+    zero = np.float32(0)
+    one = np.float32(1)
+    shrink = np.float32(0.5**HALVINGS)
     for i in range(len(values)):
         value = values[i]
         x = max(value, FLOOR) * shrink

@@ -1,4 +1,4 @@
-"""ALIKED without its dense feature map.
+"""ALIKED (Zhao et al. 2023) without its dense feature map.
 
 The published network enlarges four levels of features to the image's size, joins them, and reads scores and descriptors
 from the result. That map takes most of the time. Here the score head's first layer, which is linear, runs on each
@@ -23,8 +23,10 @@ class SparseAliked:
 
     def __init__(self, model: Any, device: torch.device) -> None:
         for block in model.block1, model.block2:
-            block.conv1, block.bn1 = fuse_conv_bn_eval(block.conv1, block.bn1), torch.nn.Identity()
-            block.conv2, block.bn2 = fuse_conv_bn_eval(block.conv2, block.bn2), torch.nn.Identity()
+            block.conv1 = fuse_conv_bn_eval(block.conv1, block.bn1)
+            block.conv2 = fuse_conv_bn_eval(block.conv2, block.bn2)
+            block.bn1 = torch.nn.Identity()
+            block.bn2 = torch.nn.Identity()
         for parent in list(model.modules()):
             for name, child in parent._modules.items():  # `named_children` would name a shared one only once.
                 if isinstance(child, torch.nn.SELU):
@@ -53,15 +55,16 @@ class SparseAliked:
         return head[1:](full)[0, 0].float().sigmoid_()
 
     def describe(self, levels: list[torch.Tensor], points: torch.Tensor) -> torch.Tensor:
-        """Unit descriptors at pixel positions (N, 2)."""
+        """Unit descriptors at pixel positions (N, 2), from the sparse deformable descriptor head (SDDH)."""
         head = self._model.desc_head
-        look, gate, steer = head.offset_conv
+        patch_conv, gate, offset_conv = head.offset_conv
         steps = torch.arange(head.kernel_size, device=points.device) - head.kernel_size // 2
         window = torch.cartesian_prod(steps, steps).flip(1)
         patches = _sample(levels, points.floor()[:, None] + window)
-        seen = gate(functional.linear(patches.flatten(1), look.weight.permute(0, 2, 3, 1).flatten(1), look.bias))
+        patch_weight = patch_conv.weight.permute(0, 2, 3, 1).flatten(1)
+        hidden = gate(functional.linear(patches.flatten(1), patch_weight, patch_conv.bias))
         reach = max(levels[0].shape[2:]) / 4
-        offsets = functional.linear(seen, steer.weight.flatten(1), steer.bias).clamp(-reach, reach)
+        offsets = functional.linear(hidden, offset_conv.weight.flatten(1), offset_conv.bias).clamp(-reach, reach)
         samples = _sample(levels, points[:, None] + offsets.unflatten(1, (2, -1)).mT)
         samples = gate(functional.linear(samples, head.sf_conv.weight.flatten(1)))
         return functional.normalize((samples.flatten(1) @ head.agg_weights.flatten(0, 1)).float(), dim=1)
@@ -83,4 +86,5 @@ def _sample(levels: list[torch.Tensor], points: torch.Tensor) -> torch.Tensor:
     parts = [functional.grid_sample(level, grid, align_corners=True)[0] for level in levels]
     features = torch.cat(parts)
     inside = (grid[0].abs() <= 1).all(dim=2)
-    return (features * (inside * features.square().sum(dim=0).clamp(1e-12).rsqrt())).permute(1, 2, 0)
+    inverse_norms = features.square().sum(dim=0).clamp(1e-12).rsqrt()
+    return (features * (inside * inverse_norms)).permute(1, 2, 0)

@@ -15,7 +15,10 @@ from loop_closure_ros.simulation.odometry import Drift
 from loop_closure_ros.simulation.routes import laps, mount
 from loop_closure_ros.simulation.scene import Scene
 
-ODOM_FRAME, BODY_FRAME, OPTICAL_FRAME, RIGHT_FRAME = "odom", "base_link", "camera_optical", "right_optical"
+ODOM_FRAME = "odom"
+BODY_FRAME = "base_link"
+OPTICAL_FRAME = "camera_optical"
+RIGHT_FRAME = "right_optical"
 CAMERA = Camera(640, 480, 450.0, 450.0, 319.5, 239.5)
 RECTIFIED = exp(np.array([0.12, 0, 0, 0, 0, 0]))
 UNRECTIFIED = exp(np.array([0.12, 0.004, -0.003, 0.015, -0.025, 0.02]))
@@ -61,20 +64,25 @@ class Simulation:
         for index, stamp in enumerate(self.stamps):
             if self.odometry:
                 yield Odometry(stamp, self.odometry[index], ODOM_FRAME, BODY_FRAME)
-            frame = partial(Frame, stamp, partial(self.pixels, index), OPTICAL_FRAME, scenario.camera)
-            mono = scenario.T_camera_right is None
-            yield frame() if mono else frame(RIGHT_FRAME, scenario.camera, scenario.T_camera_right)
+            load = partial(self.pixels, index)
+            camera = scenario.camera
+            if scenario.T_camera_right is None:
+                yield Frame(stamp, load, OPTICAL_FRAME, camera)
+            else:
+                yield Frame(stamp, load, OPTICAL_FRAME, camera, RIGHT_FRAME, camera, scenario.T_camera_right)
 
     def pixels(self, index: int) -> Pixels:
         """What the sensors give at one frame. The same index always gives the same pixels."""
-        scenario, random = self.scenario, np.random.default_rng([self.seed, index])
+        scenario = self.scenario
+        random = np.random.default_rng([self.seed, index])
         T_world_camera = self.truth[index] @ scenario.T_body_camera
 
         def exposed(brightness: Array) -> Array:
             return cv2.addWeighted(brightness, 1, _noise(brightness, random), scenario.pixel_noise, 0, dtype=cv2.CV_8U)
 
         brightness, exact = scenario.scene.render(scenario.camera, T_world_camera)
-        image, depth, right = exposed(brightness), None, None
+        image = exposed(brightness)
+        depth = right = None
         if scenario.depth:
             depth = (exact + scenario.depth_noise * exact**2 * _noise(exact, random)) * (exact <= scenario.max_depth)
         if scenario.T_camera_right is not None:

@@ -56,5 +56,8 @@ def _tiled_rays(camera: Camera) -> tuple[Array, Array, Array]:
     plane = (rays[..., :2] / rays[..., 2:]).astype(np.float32)
     windows = sliding_window_view(plane, (SIDE, SIDE, 2))[::TILE, ::TILE, 0].transpose(0, 1, 4, 2, 3)
     tiles = windows.reshape(*windows.shape[:3], -1)
-    least, greatest = np.fmin.reduce(tiles, axis=3), np.fmax.reduce(tiles, axis=3)
-    return np.array(tiles, order="C"), np.dstack([least, greatest]), (greatest - least).max(axis=2) / (SIDE - 1)
+    least = np.fmin.reduce(tiles, axis=3)
+    greatest = np.fmax.reduce(tiles, axis=3)
+    bounds = np.dstack([least, greatest])
+    steps = (greatest - least).max(axis=2) / (SIDE - 1)
+    return np.array(tiles, order="C"), bounds, steps

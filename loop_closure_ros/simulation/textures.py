@@ -19,9 +19,9 @@ def collage(width: float, height: float, seed: int, contrast: float = 1.0) -> Ar
     texture = np.full(size[::-1], 128, np.uint8)
     for radius, density in SHAPE_LAYERS:
         count = int(np.ceil(density * width * height))
-        angles = (
-            random.uniform(0, 2 * np.pi, (count, 1)) + (np.arange(4) + random.uniform(0, 0.7, (count, 4))) * np.pi / 2
-        )
+        orientations = random.uniform(0, 2 * np.pi, (count, 1))
+        quarters = np.arange(4) + random.uniform(0, 0.7, (count, 4))
+        angles = orientations + quarters * np.pi / 2
         reach = radius * TEXELS_PER_METRE * random.uniform(0.4, 1.2, (count, 1, 2))
         corners = random.uniform(0, size, (count, 1, 2)) + reach * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
         greys = 128 + contrast * random.uniform(-110, 110, count)

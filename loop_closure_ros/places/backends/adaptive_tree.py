@@ -12,7 +12,8 @@ class AdaptiveTree(WordBackend):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.tree = GrowingTree(config.adaptive_tree.capacity, config.adaptive_tree.factor)
-        self.file, self.points = self.tree.file, self.tree.points
+        self.file = self.tree.file
+        self.points = self.tree.points
 
     def add(self, description: Array) -> None:
         self.tree.insert(description)

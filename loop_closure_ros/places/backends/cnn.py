@@ -23,7 +23,8 @@ GRID = (2, 4)  # Rows and columns.
 class Cnn(DenseBackend):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        name, layer = config.cnn.model, config.cnn.layer
+        name = config.cnn.model
+        layer = config.cnn.layer
         self._device = choose_device(config)
         model = load_hub_model(name, config)
         stem = getattr(model, "embedder", None) or getattr(model, "embeddings", None)

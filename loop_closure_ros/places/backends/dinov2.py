@@ -28,7 +28,8 @@ class Dinov2(DenseBackend):
 
 
 def _pooled(tokens: Array, rows: int, columns: int) -> Array:
-    down, across = _shares(tokens.shape[0], rows), _shares(tokens.shape[1], columns)
+    down = _shares(tokens.shape[0], rows)
+    across = _shares(tokens.shape[1], columns)
     return across @ np.tensordot(down, tokens, 1)
 
 

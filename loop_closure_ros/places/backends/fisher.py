@@ -52,7 +52,8 @@ def fit_mixture(vectors: Array, components: int, iterations: int = ITERATIONS) -
 
 
 def responsibilities(mixture: Mapping[str, Array], vectors: Array) -> Array:
-    means, precisions = mixture["means"], mixture["sigmas"] ** -2
+    means = mixture["means"]
+    precisions = mixture["sigmas"] ** -2
     offsets = np.log(mixture["weights"]) + 0.5 * (np.log(precisions) - means**2 * precisions).sum(axis=1)
     logs = offsets + vectors @ (means * precisions).T - 0.5 * vectors**2 @ precisions.T
     shares = np.exp(logs - logs.max(axis=1, keepdims=True))
@@ -61,9 +62,13 @@ def responsibilities(mixture: Mapping[str, Array], vectors: Array) -> Array:
 
 def gradients(mixture: Mapping[str, Array], vectors: Array) -> Array:
     """The raw vector, (2, K, D): the mean log-likelihood's scaled gradient in the means, then in the sigmas."""
-    means, sigmas, weights = mixture["means"], mixture["sigmas"], mixture["weights"][:, None]
+    means = mixture["means"]
+    sigmas = mixture["sigmas"]
+    weights = mixture["weights"][:, None]
     shares = responsibilities(mixture, vectors).T / max(len(vectors), 1)
-    mass, first, second = shares.sum(axis=1, keepdims=True), shares @ vectors, shares @ vectors**2
+    mass = shares.sum(axis=1, keepdims=True)  # The statistics of order 0, 1 and 2.
+    first = shares @ vectors
+    second = shares @ vectors**2
     in_means = (first - mass * means) / sigmas
     in_sigmas = (second - 2 * means * first + mass * means**2) / sigmas**2 - mass
     return np.stack([in_means / np.sqrt(weights), in_sigmas / np.sqrt(2 * weights)])

@@ -49,16 +49,17 @@ class MotionCodewords(Backend):
         self.file.add(words)
 
     def search(self, description: Array, searchable: Array) -> Array:
-        """IBuILD's likelihood: the old words that an image holds, against those it lacks and the new ones."""
+        """IBuILD's likelihood (Khan and Wollherr 2015): the old words that an image holds, against all others."""
         words = self._look_up(description)
         old = np.unique(words[words != NEW])
-        holders, images, _ = self.file.postings(old)
+        document_frequencies, images, _ = self.file.postings(old)
+        word_rarity = 1 / document_frequencies
         shared = np.bincount(images, minlength=len(self.file))
-        rarity = np.bincount(images, np.repeat(1 / holders, holders), len(self.file))
-        held, lacked = shared * rarity, (len(old) - shared) * ((1 / holders).sum() - rarity).clip(0)
-        return np.where(
-            shared >= MIN_SHARED_WORDS, held / (held + lacked + np.count_nonzero(words == NEW)).clip(1e-9), 0
-        )
+        shared_rarity = np.bincount(images, np.repeat(word_rarity, document_frequencies), len(self.file))
+        held = shared * shared_rarity
+        lacked = (len(old) - shared) * (word_rarity.sum() - shared_rarity).clip(0)
+        likelihood = held / (held + lacked + np.count_nonzero(words == NEW)).clip(1e-9)
+        return np.where(shared >= MIN_SHARED_WORDS, likelihood, 0)
 
     def _look_up(self, description: Array) -> Array:
         """The nearest word within the radius of each codeword, or NEW."""
@@ -66,6 +67,6 @@ class MotionCodewords(Backend):
             return np.full(description.shape[1], NEW)
         bits, masks = description
         queries, entries = self._tree.file.occurrences(self._tree.quantise(bits))
-        pairs = queries, self._tree.file.rows(entries)
+        words = self._tree.file.rows(entries)
         radius = self.config.motion_codewords.radius
-        return codewords.nearest(bits, masks, self._tree.points.array, self._masks.array, *pairs, radius)
+        return codewords.nearest(bits, masks, self._tree.points.array, self._masks.array, queries, words, radius)

@@ -20,7 +20,8 @@ MOST_POINTS = 50_000
 class Vlad(Trainable, DenseBackend):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        words, depth = config.vlad.words, config.vlad.depth
+        words = config.vlad.words
+        depth = config.vlad.depth
         self.branching = int((words + 0.5) ** (1 / depth))
         if self.branching < 2:
             raise ParameterError(f"vlad.depth {depth} needs vlad.words of at least {2**depth}, not {words}")
@@ -50,11 +51,13 @@ def residuals(codebook: Tree, points: Array) -> Array:
     """One row for each leaf: the sum of its points' offsets from its centre."""
     leaves = np.flatnonzero(codebook.children.array[:, 1] == 0)
     words = codebook.quantise(points)
-    return (leaves[:, None] == words).astype(np.float32) @ (points.astype(np.float32) - codebook.centres.array[words])
+    assignments = (leaves[:, None] == words).astype(np.float32)
+    offsets = points.astype(np.float32) - codebook.centres.array[words]
+    return assignments @ offsets
 
 
 def normalised(sums: Array, method: str) -> Array:
-    if method == "intra":
+    if method == "intra":  # Arandjelovic and Zisserman 2013.
         sums = unit(sums)
     elif method == "sqrt":
         sums = signed_root(sums)

@@ -42,14 +42,16 @@ class Voting(Backend):
 
     def search(self, description: Array, searchable: Array) -> Array:
         if self._sizes:
-            self._ends, self._sizes = np.append(self._ends, self._ends[-1] + np.cumsum(self._sizes)), []
+            self._ends = np.append(self._ends, self._ends[-1] + np.cumsum(self._sizes))
+            self._sizes = []
         if not len(description) or not searchable.any():
             return np.zeros(len(searchable))
-        return _votes(*self._tables.near(description, RADIUS), self._ends, searchable, len(description))
+        queries, rows, distances = self._tables.near(description, RADIUS)
+        return _votes(queries, rows, distances, self._ends, searchable, len(description))
 
 
 def _hashed(descriptors: Array) -> Array:
-    """Float descriptors as bits: their side of each of some fixed random planes."""
+    """Float descriptors as bits: their side of each of some fixed random hyperplanes (Charikar 2002)."""
     planes = _planes(descriptors.shape[1])
     return np.packbits(descriptors @ planes > 0, axis=1)
 
@@ -62,12 +64,14 @@ def _planes(length: int) -> Array:
 
 @compiled
 def _votes(queries: Array, rows: Array, distances: Array, ends: Array, searchable: Array, count: int) -> Array:
-    nearest, choice = np.full(count, RADIUS + 1), np.full(count, -1)
+    nearest = np.full(count, RADIUS + 1)
+    choice = np.full(count, -1)
     for hit in range(len(queries)):
         if distances[hit] < nearest[queries[hit]]:
             keyframe = np.searchsorted(ends, rows[hit], side="right") - 1
             if searchable[keyframe]:
-                nearest[queries[hit]], choice[queries[hit]] = distances[hit], keyframe
+                nearest[queries[hit]] = distances[hit]
+                choice[queries[hit]] = keyframe
     votes = np.zeros(len(searchable))
     for query in range(count):
         if choice[query] >= 0:

@@ -43,7 +43,8 @@ class DenseBackend(Backend):
 
     def search(self, description: Array, searchable: Array) -> Array:
         similarities = np.zeros(len(self._codes))
-        if len(rows := np.flatnonzero(searchable)):
+        rows = np.flatnonzero(searchable)
+        if len(rows):
             code, length = _encoded(description)
             similarities[rows] = _dots(self._codes.array, rows, code) / (self._lengths.array[rows] * length)
         return similarities.clip(0, 1)
@@ -61,7 +62,8 @@ def _dots(codes: Array, rows: Array, code: Array) -> Array:
     dots = np.zeros(len(rows))
     for n, row in enumerate(rows):
         for start in range(0, len(code), BLOCK):
-            a, b = codes[row, start : start + BLOCK], code[start : start + BLOCK]
+            a = codes[row, start : start + BLOCK]
+            b = code[start : start + BLOCK]
             total = np.int32(0)
             for i in range(len(a)):
                 total = np.int32(total + np.int32(a[i]) * np.int32(b[i]))

@@ -1,8 +1,9 @@
 """A growing set of 256-bit descriptors that finds near neighbours in constant time.
 
 Eight hash tables are keyed by different bits of the descriptor, so a near neighbour very likely shares a bucket in
-one of them. The tables grow by linear hashing: each insertion splits a few buckets by one more bit. So buckets stay
-short, nothing is forgotten, and there is never a pause to rehash.
+one of them: locality-sensitive hashing by bit sampling (Indyk and Motwani 1998). The tables grow by linear hashing
+(Litwin 1980): each insertion splits a few buckets by one more bit. So buckets stay short, nothing is forgotten, and
+there is never a pause to rehash.
 """
 
 import numpy as np
@@ -29,7 +30,8 @@ class HashTables:
 
     def extend(self, descriptors: Array) -> None:
         """Append descriptors. They are hashed by the next search, so that loading a map hashes each only once."""
-        start, self._count = self._count, self._count + len(descriptors)
+        start = self._count
+        self._count += len(descriptors)
         _make_room(self._rows, self._count)
         self._rows[start : self._count, :LINKS] = descriptors.view(np.uint32)
 
@@ -45,7 +47,8 @@ class HashTables:
         if self._linked > 1:
             _split(self._rows, self._heads, self._buckets, wanted)
         _insert(self._rows, self._heads, wanted, self._linked, self._count)
-        self._buckets, self._linked = wanted, self._count
+        self._buckets = wanted
+        self._linked = self._count
 
 
 def _make_room(array: Array, rows: int) -> None:
@@ -76,7 +79,8 @@ def _span(buckets: int) -> int:
 
 @compiled
 def _insert(rows: Array, heads: Array, buckets: int, start: int, end: int) -> None:
-    span, chosen = _span(buckets), np.empty((BATCH, TABLES), np.uint32)
+    span = _span(buckets)
+    chosen = np.empty((BATCH, TABLES), np.uint32)
     for first in range(start, end, BATCH):  # Hashing apart from linking lets the cache misses overlap.
         for row in range(first, min(end, first + BATCH)):
             for table in range(TABLES):
@@ -84,7 +88,8 @@ def _insert(rows: Array, heads: Array, buckets: int, start: int, end: int) -> No
         for row in range(first, min(end, first + BATCH)):
             for table in range(TABLES):
                 bucket = chosen[row - first, table]
-                rows[row, LINKS + table], heads[bucket, table] = heads[bucket, table], row
+                rows[row, LINKS + table] = heads[bucket, table]
+                heads[bucket, table] = row
 
 
 @compiled
@@ -93,14 +98,21 @@ def _split(rows: Array, heads: Array, buckets: int, wanted: int) -> None:
     for new in range(buckets, wanted):
         span = _span(new)
         for table in range(TABLES):
-            row, last_old, last_new = heads[new - span, table], 0, 0
+            row = heads[new - span, table]
             heads[new - span, table] = 0
+            last_old = 0
+            last_new = 0
             while row:
-                following, rows[row, LINKS + table] = rows[row, LINKS + table], 0
+                following = rows[row, LINKS + table]
+                rows[row, LINKS + table] = 0
                 if _key(rows, row, table) & span:
-                    bucket, last, last_new = new, last_new, row
+                    bucket = new
+                    last = last_new
+                    last_new = row
                 else:
-                    bucket, last, last_old = new - span, last_old, row
+                    bucket = new - span
+                    last = last_old
+                    last_old = row
                 if last:
                     rows[last, LINKS + table] = row
                 else:
@@ -110,23 +122,32 @@ def _split(rows: Array, heads: Array, buckets: int, wanted: int) -> None:
 
 @compiled
 def _near(rows: Array, heads: Array, buckets: int, queries: Array, radius: int) -> tuple[Array, Array, Array]:
-    stored, wanted, span = rows.view(np.uint64), queries.view(np.uint64), _span(buckets)
-    walks = len(queries) * TABLES
-    at, walk = np.empty(walks, np.uint32), np.arange(walks).astype(np.uint32)
+    stored = rows.view(np.uint64)
+    wanted = queries.view(np.uint64)
+    span = _span(buckets)
+    walks = len(queries) * TABLES  # One along the bucket of each query in each table.
+    at = np.empty(walks, np.uint32)
+    walk = np.arange(walks).astype(np.uint32)
     for k in range(walks):
         at[k] = heads[_bucket(_key(queries, k // TABLES, k % TABLES), buckets, span), k % TABLES]
-    hits, count = np.empty((3, walks * LONGEST_WALK + 1), np.int32), 0
+    hits = np.empty((3, walks * LONGEST_WALK + 1), np.int32)
+    count = 0
     for _ in range(LONGEST_WALK):  # All buckets advance in step, so that their cache misses overlap.
         going = 0
         for k in range(walks):
-            at[going], walk[going] = at[k], walk[k]
+            at[going] = at[k]
+            walk[going] = walk[k]
             going += at[k] != 0
         walks = going
         for k in range(walks):
-            row, query, bits = at[k], walk[k] // TABLES, 0
+            row = at[k]
+            query = walk[k] // TABLES
+            bits = 0
             for word in range(4):
                 bits += popcount(stored[row, word] ^ wanted[query, word])
-            hits[0, count], hits[1, count], hits[2, count] = query, row - 1, bits
+            hits[0, count] = query
+            hits[1, count] = row - 1
+            hits[2, count] = bits
             count += bits <= radius
             at[k] = rows[row, LINKS + walk[k] % TABLES]
     return hits[0, :count], hits[1, :count], hits[2, :count]

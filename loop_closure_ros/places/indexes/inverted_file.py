@@ -1,4 +1,7 @@
-"""The inverted file: for each word, where it occurs. Weights are tf-idf, with the idf of the present images."""
+"""The inverted file (Sivic and Zisserman 2003): for each word, where it occurs.
+
+Weights are tf-idf, with the idf of the present images. The L1 score is that of Nister and Stewenius 2006.
+"""
 
 from array import array
 from collections import defaultdict
@@ -42,14 +45,14 @@ class InvertedFile:
     def put(self, words: Array, entries: Array) -> None:
         """Append each entry to its word's list. The lists must stay in ascending order."""
         distinct = np.unique(words)
-        self._account(distinct, -1.0)
+        self._update_moments(distinct, -1.0)
         for word, entry in zip(words.tolist(), entries.tolist(), strict=True):
             self.lists[word].append(entry)
-        self._account(distinct, 1.0)
+        self._update_moments(distinct, 1.0)
 
     def take(self, words: Array) -> Array:
         """Empty the lists of these distinct words, and return their entries in ascending order."""
-        self._account(words, -1.0)
+        self._update_moments(words, -1.0)
         _, entries = self._gather(words)
         for word in words.tolist():
             self.lists.pop(word, None)
@@ -76,47 +79,58 @@ class InvertedFile:
         if not len(self):
             return np.zeros(0)
         distinct, repeats = np.unique(words, return_counts=True)
-        holders, images, counts = self.postings(distinct)
+        document_frequencies, images, counts = self.postings(distinct)
         log_images = np.log(len(self))
-        idf = np.where(holders > 0, log_images - np.log(holders.clip(1)), 0)
+        idf = np.where(document_frequencies > 0, log_images - np.log(document_frequencies.clip(1)), 0)
         n, nl, nn, nnl, nnll = self._moments.array.T
-        norms = nn * log_images**2 - 2 * nnl * log_images + nnll if cosine else n * log_images - nl
-        scales = np.where(norms > NEGLIGIBLE, norms.clip(NEGLIGIBLE) ** (-0.5 if cosine else -1), 0)
         query = repeats * idf
-        query /= np.linalg.norm(query, 2 if cosine else 1) or 1
-        return _overlaps(holders, images, counts, idf, query, scales, cosine).clip(0, 1)
+        if cosine:
+            squared_norms = nn * log_images**2 - 2 * nnl * log_images + nnll
+            scales = np.where(squared_norms > NEGLIGIBLE, squared_norms.clip(NEGLIGIBLE) ** -0.5, 0)
+            query /= np.linalg.norm(query, 2) or 1
+        else:
+            norms = n * log_images - nl
+            scales = np.where(norms > NEGLIGIBLE, norms.clip(NEGLIGIBLE) ** -1, 0)
+            query /= np.linalg.norm(query, 1) or 1
+        return _overlaps(document_frequencies, images, counts, idf, query, scales, cosine).clip(0, 1)
 
     def _gather(self, words: Array) -> tuple[Array, Array]:
         lists = [self.lists.get(word, b"") for word in words.tolist()]
-        return np.fromiter(map(len, lists), np.int64, len(lists)), np.frombuffer(b"".join(lists), np.uint32)
+        sizes = np.fromiter(map(len, lists), np.int64, len(lists))
+        return sizes, np.frombuffer(b"".join(lists), np.uint32)
 
-    def _account(self, words: Array, sign: float) -> None:
+    def _update_moments(self, words: Array, sign: float) -> None:
         _add_moments(*self.postings(words), sign, self._moments.array)
 
 
 @compiled
 def _postings(sizes: Array, entries: Array) -> tuple[Array, Array, Array]:
-    holders, images, counts = np.zeros_like(sizes), np.empty(len(entries), np.int32), np.zeros(len(entries), np.int32)
-    start, last = 0, -1
+    document_frequencies = np.zeros_like(sizes)
+    images = np.empty(len(entries), np.int32)
+    counts = np.zeros(len(entries), np.int32)
+    start = 0
+    last = -1
     for word, size in enumerate(sizes):
-        before, previous = last, -1
+        before = last
+        previous = -1
         for i in range(start, start + size):
             image = int(entries[i] >> FEATURE_BITS)
             last += image != previous
             images[last] = previous = image
             counts[last] += 1
-        holders[word] = last - before
+        document_frequencies[word] = last - before
         start += size
-    return holders, images[: last + 1], counts[: last + 1]
+    return document_frequencies, images[: last + 1], counts[: last + 1]
 
 
 @compiled
-def _add_moments(holders: Array, images: Array, counts: Array, sign: float, moments: Array) -> None:
+def _add_moments(document_frequencies: Array, images: Array, counts: Array, sign: float, moments: Array) -> None:
     start = 0
-    for size in holders:
+    for size in document_frequencies:
         log = np.log(size)
         for i in range(start, start + size):
-            image, n = images[i], sign * counts[i]
+            image = images[i]
+            n = sign * counts[i]
             moments[image, 0] += n
             moments[image, 1] += n * log
             moments[image, 2] += n * counts[i]
@@ -127,10 +141,11 @@ def _add_moments(holders: Array, images: Array, counts: Array, sign: float, mome
 
 @compiled
 def _overlaps(
-    holders: Array, images: Array, counts: Array, idf: Array, query: Array, scales: Array, cosine: bool
+    document_frequencies: Array, images: Array, counts: Array, idf: Array, query: Array, scales: Array, cosine: bool
 ) -> Array:
-    overlaps, start = np.zeros(len(scales)), 0
-    for word, size in enumerate(holders):
+    overlaps = np.zeros(len(scales))
+    start = 0
+    for word, size in enumerate(document_frequencies):
         for i in range(start, start + size):
             weight = counts[i] * idf[word] * scales[images[i]]
             overlaps[images[i]] += query[word] * weight if cosine else min(query[word], weight)

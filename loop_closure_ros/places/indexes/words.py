@@ -29,7 +29,8 @@ class WordBackend(Backend):
         return as_points(features.descriptors[:MAX_FEATURES])
 
     def search(self, description: Array, searchable: Array) -> Array:
-        words, similarity = self.tree.quantise(description), self.config.retrieval.similarity
+        words = self.tree.quantise(description)
+        similarity = self.config.retrieval.similarity
         if similarity == "voting":
             reach = VOTE_BITS if description.dtype == np.uint64 else (VOTE_DISTANCE * BYTE_SCALE) ** 2
             return self.votes(description, words, reach)
@@ -50,7 +51,9 @@ class FixedWordBackend(Trainable, WordBackend):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.tree, self.file, self.points = Tree(), InvertedFile(), Rows()
+        self.tree = Tree()
+        self.file = InvertedFile()
+        self.points = Rows()
 
     def training_rows(self, keyframe: Keyframe, features: Features) -> Array:
         return self.describe(keyframe, features)

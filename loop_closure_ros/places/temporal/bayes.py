@@ -28,7 +28,8 @@ class BayesFilter(Wrapper):
             self._predict(searchable)
             self.posterior[searchable] *= likelihoods(sharpened(scores[searchable]))
             total = self.no_loop + self.posterior.sum()
-            self.no_loop, self.posterior = self.no_loop / total, self.posterior / total
+            self.no_loop = self.no_loop / total
+            self.posterior = self.posterior / total
             window, mass = heaviest(self.posterior)
             if mass > THRESHOLD:
                 peak = window.start + self.posterior[window].argmax()
@@ -44,7 +45,9 @@ class BayesFilter(Wrapper):
 
 def sharpened(scores: Array) -> Array:
     """Back ends differ in how far a true match stands out, so scores count in units of their own spread."""
-    return np.exp(SHARPNESS * (scores - scores.max()) / scores.std()) if np.ptp(scores) else np.ones(len(scores))
+    if not np.ptp(scores):
+        return np.ones(len(scores))
+    return np.exp(SHARPNESS * (scores - scores.max()) / scores.std())
 
 
 def likelihoods(scores: Array) -> Array:

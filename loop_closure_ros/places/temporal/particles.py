@@ -1,4 +1,4 @@
-"""A particle filter that follows the route through the map, and looks only where its particles are (Liu and Zhang)."""
+"""A particle filter that follows the robot through the map, and looks only at its particles (Liu and Zhang 2012)."""
 
 import numpy as np
 
@@ -32,13 +32,15 @@ class ParticleFilter(Wrapper):
         visited = np.bincount(self.particles, minlength=len(searchable)) > 0
         scores = np.where(visited, self.inner.search(description, visited), 0)
         prominence = _prominence(scores, scores[self.particles[redrawn]])
-        self.weights *= np.exp((prominence[self.particles] - prominence[self.particles].max()).clip(-30))
+        log_likelihoods = prominence[self.particles] - prominence[self.particles].max()
+        self.weights *= np.exp(log_likelihoods.clip(-30))
         self.weights /= self.weights.sum()
         window, weight = heaviest(np.bincount(self.particles, self.weights, len(scores)))
         best = window.start + scores[window].argmax()
         if weight >= MIN_WEIGHT and prominence[best] >= MIN_PROMINENCE:
             proposal[best] = scores[best]
-        if 1 / (self.weights**2).sum() < len(self.weights) / 2:
+        effective_sample_size = 1 / (self.weights**2).sum()
+        if effective_sample_size < len(self.weights) / 2:
             self._resample()
         return proposal
 
@@ -52,6 +54,7 @@ class ParticleFilter(Wrapper):
         return redrawn
 
     def _resample(self) -> None:
+        """Systematic resampling (Kitagawa 1996)."""
         count = len(self.particles)
         comb = (self._random.random() + np.arange(count)) / count
         self.particles = self.particles[np.searchsorted(self.weights.cumsum(), comb).clip(max=count - 1)]

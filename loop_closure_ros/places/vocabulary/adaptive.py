@@ -24,7 +24,8 @@ class GrowingTree(Tree):
 
     def __init__(self, capacity: int, factor: float) -> None:
         super().__init__()
-        self.capacity, self.fresh_size = capacity, max(1, int(capacity * factor))
+        self.capacity = capacity
+        self.fresh_size = max(1, int(capacity * factor))
         self.file = InvertedFile()
         self.points = Rows()
         self._parents: dict[int, int] = {}
@@ -50,15 +51,19 @@ class GrowingTree(Tree):
 
     def _neighbourhood(self, leaf: int) -> tuple[int, list[int]]:
         """The top of the largest subtree around a leaf that is small enough to re-cluster, and all its nodes."""
-        top, nodes, size = leaf, [leaf], self.file.size(leaf)
+        top = leaf
+        nodes = [leaf]
+        size = self.file.size(leaf)
         while top != ROOT:
             more = [self._parents[top]]
             for node in more:
                 first, count = self.children.array[node].tolist()
                 more += (child for child in range(first, first + count) if child != top)
-                if (size := size + self.file.size(node)) > NEIGHBOURHOOD * self.capacity:
+                size += self.file.size(node)
+                if size > NEIGHBOURHOOD * self.capacity:
                     return top, nodes
-            top, nodes = more[0], nodes + more
+            top = more[0]
+            nodes += more
         return top, nodes
 
     def _recluster(self, top: int, nodes: list[int]) -> None:
@@ -67,10 +72,12 @@ class GrowingTree(Tree):
             if count:
                 self._spare[count].append(first)
         self.children.array[nodes] = 0
-        points, leaves = self.points.array[self.file.rows(entries)], np.full(len(entries), top)
+        points = self.points.array[self.file.rows(entries)]
+        leaves = np.full(len(entries), top)
         crowded = [top]
         while crowded:
-            members = np.flatnonzero(leaves == (node := crowded.pop()))
+            node = crowded.pop()
+            members = np.flatnonzero(leaves == node)
             centres, labels = k_means(points[members], min(FAN_OUT, ceil(len(members) / self.fresh_size)))
             if len(centres) > 1:  # Identical points cannot be split, so their leaf overflows.
                 first = self.branch(node, centres)

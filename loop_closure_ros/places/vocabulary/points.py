@@ -25,7 +25,8 @@ def as_points(descriptors: Array) -> Array:
 def k_means(points: Array, k: int) -> tuple[Array, Array]:
     """At most k centres, none without a point, and the nearest centre of each point."""
     centres, labels = _lloyd(points, _seeds(points, _draws(k)))
-    if (used := np.bincount(labels, minlength=len(centres)) > 0).all():
+    used = np.bincount(labels, minlength=len(centres)) > 0
+    if used.all():
         return centres, labels
     return centres[used], (used.cumsum() - 1)[labels]
 
@@ -36,8 +37,8 @@ def _draws(count: int) -> Array:
 
 
 @compiled
-def nearest(a: Array, i: int, b: Array, first: np.int64, gaps: Array) -> np.int64:
-    """Fill `gaps` with the squared distances from a[i] to b[first], b[first + 1]... and return the nearest row.
+def nearest(a: Array, i: int, b: Array, first: np.int64, squared_distances: Array) -> np.int64:
+    """Fill in the squared distances from a[i] to b[first], b[first + 1]... and return the nearest row.
 
     For bits that is the Hamming distance, and their number must be a multiple of 256.
     """
@@ -45,50 +46,52 @@ def nearest(a: Array, i: int, b: Array, first: np.int64, gaps: Array) -> np.int6
         for d in range(0, a.shape[1], 4):
             a0, a1, a2, a3 = a[i, d], a[i, d + 1], a[i, d + 2], a[i, d + 3]
             d0, d1, d2, d3 = np.uint64(d), np.uint64(d + 1), np.uint64(d + 2), np.uint64(d + 3)
-            for n in range(len(gaps)):
+            for n in range(len(squared_distances)):
                 j = np.uint64(first + n)  # Unsigned, which spares the test for a negative index.
                 bits = popcount(np.uint64(a0 ^ b[j, d0])) + popcount(np.uint64(a1 ^ b[j, d1]))
                 bits += popcount(np.uint64(a2 ^ b[j, d2])) + popcount(np.uint64(a3 ^ b[j, d3]))
-                gaps[n] = bits + (gaps[n] if d else 0)
+                squared_distances[n] = bits + (squared_distances[n] if d else 0)
     else:
-        for n in range(len(gaps)):
+        for n in range(len(squared_distances)):
             total = np.int32(0)
             for d in range(a.shape[1]):
                 step = np.int32(a[i, d]) - np.int32(b[first + n, d])
                 total = np.int32(total + step * step)
-            gaps[n] = total
+            squared_distances[n] = total
     least = 1 << 62
-    for n in range(len(gaps)):
-        least = min(least, gaps[n] << 32 | n)
+    for n in range(len(squared_distances)):
+        least = min(least, squared_distances[n] << 32 | n)
     return first + (least & 0xFFFFFFFF)
 
 
 @compiled
 def distances(a: Array, a_rows: Array, b: Array, b_rows: Array) -> Array:
-    gaps = np.empty(len(a_rows), np.int64)
-    for n in range(len(gaps)):
-        nearest(a, a_rows[n], b, b_rows[n], gaps[n : n + 1])
-    return gaps
+    squared_distances = np.empty(len(a_rows), np.int64)
+    for n in range(len(squared_distances)):
+        nearest(a, a_rows[n], b, b_rows[n], squared_distances[n : n + 1])
+    return squared_distances
 
 
 @compiled
 def _seeds(points: Array, draws: Array) -> Array:
-    """k-means++: draw each seed in proportion to its squared distance from those before."""
+    """k-means++ (Arthur and Vassilvitskii 2007): draw each seed by its squared distance from those before."""
     seeds = np.empty((len(draws), points.shape[1]), points.dtype)
-    gaps, fresh = np.full(len(points), 1 << 30), np.empty(len(points), np.int64)
+    squared_distances = np.full(len(points), 1 << 30)
+    to_new_seed = np.empty(len(points), np.int64)
     total = len(points) << 30
     for k in range(len(draws)):
-        chosen, remaining = 0, int(draws[k] * total)
-        while remaining >= gaps[chosen]:
-            remaining -= gaps[chosen]
+        chosen = 0
+        remaining = int(draws[k] * total)
+        while remaining >= squared_distances[chosen]:
+            remaining -= squared_distances[chosen]
             chosen += 1
         for d in range(points.shape[1]):
             seeds[k, d] = points[chosen, d]
-        nearest(seeds, k, points, np.int64(0), fresh)
+        nearest(seeds, k, points, np.int64(0), to_new_seed)
         total = 0
         for i in range(len(points)):
-            gaps[i] = min(gaps[i], fresh[i])
-            total += gaps[i]
+            squared_distances[i] = min(squared_distances[i], to_new_seed[i])
+            total += squared_distances[i]
         if not total:
             return seeds[: k + 1]
     return seeds
@@ -96,14 +99,16 @@ def _seeds(points: Array, draws: Array) -> Array:
 
 @compiled
 def _lloyd(points: Array, centres: Array) -> tuple[Array, Array]:
-    labels, gaps = np.full(len(points), -1), np.empty(len(centres), np.int64)
+    labels = np.full(len(points), -1)
+    squared_distances = np.empty(len(centres), np.int64)
     for iteration in range(ITERATIONS):
         if iteration:
             _recentre(points, labels, centres)
         moved = False
         for i in range(len(points)):
-            label = nearest(points, i, centres, np.int64(0), gaps)
-            moved, labels[i] = moved or label != labels[i], label
+            label = nearest(points, i, centres, np.int64(0), squared_distances)
+            moved = moved or label != labels[i]
+            labels[i] = label
         if not moved:
             break
     return centres, labels
@@ -111,9 +116,11 @@ def _lloyd(points: Array, centres: Array) -> tuple[Array, Array]:
 
 @compiled
 def _recentre(points: Array, labels: Array, centres: Array) -> None:
-    """Move each centre to the mean of its points; bits go to the majority, and ties to 0."""
-    packed, width = points.itemsize == 8, points.shape[1]
-    sums, sizes = np.zeros((len(centres), width * (64 if packed else 1)), np.int64), np.zeros(len(centres), np.int64)
+    """Move each centre to the mean of its points; bits go to the majority (Grana et al. 2013), and ties to 0."""
+    packed = points.itemsize == 8
+    width = points.shape[1]
+    sums = np.zeros((len(centres), width * (64 if packed else 1)), np.int64)
+    sizes = np.zeros(len(centres), np.int64)
     for i, label in enumerate(labels):
         sizes[label] += 1
         if packed:

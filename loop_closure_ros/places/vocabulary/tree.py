@@ -1,4 +1,4 @@
-"""The k-means tree. With one level it is a flat vocabulary."""
+"""The k-means tree (Nister and Stewenius 2006). With one level it is a flat vocabulary."""
 
 from collections.abc import Mapping
 
@@ -70,10 +70,11 @@ class Tree:
 
 @compiled
 def _descend(points: Array, centres: Array, children: Array) -> Array:
-    leaves, gaps = np.empty(len(points), np.int32), np.empty(len(centres), np.int64)
+    leaves = np.empty(len(points), np.int32)
+    squared_distances = np.empty(len(centres), np.int64)
     for i in range(len(points)):
         node = np.int64(ROOT)
         while children[node, 1]:
-            node = nearest(points, i, centres, np.int64(children[node, 0]), gaps[: children[node, 1]])
+            node = nearest(points, i, centres, np.int64(children[node, 0]), squared_distances[: children[node, 1]])
         leaves[i] = node
     return leaves
