@@ -5,15 +5,14 @@ import gzip
 import struct
 import sys
 from dataclasses import replace
-from fractions import Fraction
 
-import av
 import cv2
 import numpy as np
 import pytest
 from rosbags.image import image_to_cvimage
 from support.bags import COMPRESSED, compressed, messages_of, raw, whole
 from support.streams import CAMERA, drive, frame, stamp, view
+from support.video import video_packets
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
@@ -93,21 +92,12 @@ def test_a_bad_zstd_image_is_refused_with_the_cause(message, cause):
 
 
 def video_messages(encoder="libx264", b_frames=0, kind=COMPRESSED):
-    """A drive whose images are packets, with a keyframe every eight. Each has the header of the image in it."""
+    """A drive whose images are packets. Each has the header of the image in it."""
     messages = list(messages_of(drive(TIMES)))
     slots = [index for index, each in enumerate(messages) if each.topic == "image"]
     headers = [messages[slot].message.header for slot in slots]
-    codec = av.CodecContext.create(encoder, "w")
-    codec.width, codec.height, codec.pix_fmt, codec.time_base = 320, 240, "yuv420p", Fraction(1, 10)
-    settings = f"keyint=8:min-keyint=8:scenecut=0:open-gop=0:b-adapt=0:bframes={b_frames}:repeat-headers=1:qp=16"
-    quiet = ":log-level=none:pools=none:frame-threads=1" if encoder == "libx265" else ":threads=1"
-    codec.options = {"preset": "ultrafast", f"{encoder[3:]}-params": settings + quiet}
-    packets = []
-    for index, seconds in enumerate(TIMES):
-        picture = av.VideoFrame.from_ndarray(np.dstack([view(seconds)] * 3), "rgb24")
-        picture.pts = index
-        packets += codec.encode(picture)
-    for slot, packet in zip(slots, packets + codec.encode(None), strict=True):
+    packets = video_packets(map(view, TIMES), encoder, b_frames)
+    for slot, packet in zip(slots, packets, strict=True):
         message = packed(headers[packet.pts], "h264", bytes(packet))
         if kind == FFMPEG_PACKET:
             fields = {"width": 320, "height": 240, "encoding": "libx264", "pts": 0, "flags": 0, "is_bigendian": False}

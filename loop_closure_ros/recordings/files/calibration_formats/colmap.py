@@ -1,11 +1,14 @@
 """COLMAP's cameras.txt: for each camera its number, model, width, height and parameters."""
 
+import re
+
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.recordings.files.calibration_formats import keys
 from loop_closure_ros.recordings.files.calibration_formats.keys import Document, Request
 from loop_closure_ros.recordings.files.matrices import numbers
 from loop_closure_ros.recordings.rig import Calibration
 
+COLMAP_ROW = re.compile(r"\d+\s+([A-Z_]+)\s+(\d+)\s+(\d+)\s+(.*)")
 PARAMETERS = {
     "SIMPLE_PINHOLE": "fx cx cy",
     "PINHOLE": "fx fy cx cy",
@@ -21,10 +24,10 @@ FIRST_PIXEL_CENTRE = 0.5  # Ours is at 0.
 
 
 def read_colmap(document: Document, request: Request) -> Calibration:
-    cameras = {tuple(line.split()[1:]) for line in document["colmap_cameras"]}
-    if len(cameras) > 1:
+    cameras = set(COLMAP_ROW.findall(str(document["colmap_cameras"])))
+    if len(cameras) != 1:
         raise InputError(f"holds {len(cameras)} different cameras; keep only the line of the one in use")
-    model, width, height, *parameters = cameras.pop()
+    model, width, height, parameters = cameras.pop()
     if model not in PARAMETERS:
         raise InputError(f"the camera model '{model}' is not supported; use {', '.join(PARAMETERS)}")
     names = PARAMETERS[model].split()

@@ -10,12 +10,12 @@ from xml.etree import ElementTree
 import yaml
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.recordings.files.calibration_formats.colmap import COLMAP_ROW
 from loop_closure_ros.recordings.files.calibration_formats.keys import Document
 from loop_closure_ros.recordings.files.tables import NUMBER, read_text
 
 MAX_CALIBRATION_BYTES = 1 << 20
 ROS_INI_KEYS = {"camera matrix": "K", "distortion": "D", "rectification": "R", "projection": "P"}
-COLMAP_ROW = re.compile(r"\d+\s+[A-Z_]+\s+\d+\s+\d+\s.*")
 
 
 def read_documents(path: Path) -> list[Document]:
@@ -43,7 +43,7 @@ def _parse(text: str) -> list[Any]:
         return [_xml(ElementTree.fromstring(text.strip()))]
     lines = _uncommented_lines(text, "#")
     if lines and all(COLMAP_ROW.fullmatch(line) for line in lines):
-        return [{"colmap_cameras": lines}]
+        return [{"colmap_cameras": "\n".join(lines)}]
     cells = re.findall(r"[^\s,;]+", " ".join(lines))
     if cells and all(NUMBER.fullmatch(cell) for cell in cells):
         return [{"camera_matrix": cells}]
