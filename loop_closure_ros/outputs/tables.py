@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import numpy as np
@@ -17,17 +18,22 @@ LOOP_COLUMNS = [
     *("tx", "ty", "tz", "qx", "qy", "qz", "qw"),
     *("query_session", "match_session", "query_robot", "match_robot", "id", "retracted"),
     *(f"cov_{row}{column}" for row, column in zip(*UPPER, strict=True)),
+    *("query_date", "match_date"),
 ]
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 FORMULA_STARTS = tuple("=+-@\t\r")
 
 
 def write_loops(path: Path, loops: Iterable[LoopConstraint], retracted: Mapping[str, str]) -> None:
-    _write(path, LOOP_COLUMNS, (_loop_row(loop, retracted.get(loop.id, "")) for loop in loops))
+    write_table(path, LOOP_COLUMNS, (_loop_row(loop, retracted.get(loop.id, "")) for loop in loops))
 
 
 def write_keyframes(path: Path, keyframes: Iterable[KeyframePose]) -> None:
-    rows = ([pose.frame, seconds_text(pose.stamp), spreadsheet_text(str(pose.id))] for pose in keyframes)
-    _write(path, ["frame", "stamp", "id"], rows)
+    rows = (
+        [pose.frame, seconds_text(pose.stamp), spreadsheet_text(str(pose.id)), date_text(pose.stamp)]
+        for pose in keyframes
+    )
+    write_table(path, ["frame", "stamp", "id", "date"], rows)
 
 
 def _loop_row(loop: LoopConstraint, retraction: str) -> list[object]:
@@ -39,7 +45,14 @@ def _loop_row(loop: LoopConstraint, retraction: str) -> list[object]:
         *(query.id.session, match.id.session),
         *map(spreadsheet_text, (query.id.robot, match.id.robot, loop.id, retraction)),
         *map(repr, loop.covariance[UPPER].tolist()),  # Rounded, it may not be positive definite.
+        *(date_text(query.stamp), date_text(match.stamp)),
     ]
+
+
+def date_text(stamp: int) -> str:
+    """ISO 8601, in UTC."""
+    date = EPOCH + timedelta(microseconds=int(stamp) // 1000)
+    return date.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def spreadsheet_text(text: str) -> str:
@@ -47,7 +60,7 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.startswith(FORMULA_STARTS) else text
 
 
-def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(header)

@@ -128,8 +128,8 @@ def test_bad_input_gives_status_2_and_one_message_and_loses_nothing(
     (tmp_path / "empty.mcap").touch()
     (tmp_path / "broken" / "0.jpg").write_text("not an image")
     shutil.copy(short / "odometry.txt", tmp_path / "out" / "trajectory.txt")
-    if "earlier run" not in words:
-        (tmp_path / "out" / "loops.csv").write_text(HEADER)
+    if "earlier run" not in words and "overwrite" not in words:
+        (tmp_path / "out" / "trajectory.txt").rename(tmp_path / "out" / "mine.txt")
     before = contents(tmp_path / "out")
     assert main(["run", "-o", "out", *arguments]) == 2
     (message,) = capsys.readouterr().err.splitlines() + caplog.messages
@@ -153,7 +153,7 @@ def test_a_failure_while_writing_keeps_the_earlier_outputs(short, output, tmp_pa
 def test_without_the_graph_no_earlier_trajectory_is_left_behind(short, output, tmp_path):
     folder = shutil.copytree(output, tmp_path / "out")
     assert run(short, folder, "graph.enabled:=false") == 0
-    assert set(contents(folder)) == {"loops.csv", "keyframes.csv", "report.html", "summary.json"}
+    assert set(contents(folder)) == {"loops.csv", "keyframes.csv", "report.html", "summary.json", ".loop-closure.json"}
 
 
 def test_the_input_may_be_the_output_folder_and_have_any_name(short, tmp_path, capsys):
