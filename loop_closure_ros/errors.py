@@ -17,5 +17,9 @@ class MapError(LoopClosureError):
     """A map file that cannot be opened or written."""
 
 
+class DamagedMapError(MapError):
+    """A part of a map that cannot be read. Other parts may be sound."""
+
+
 class ModelError(LoopClosureError):
     """A neural network whose libraries or weights are missing or unreadable."""

@@ -9,13 +9,14 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
-from loop_closure_ros.errors import MapError
+from loop_closure_ros.errors import DamagedMapError, InputError, MapError
 from loop_closure_ros.maps.migration import migrate_format_1, present_format_1
 from loop_closure_ros.maps.schema import FORMAT_VERSION, SINCE_FORMAT_1, SINCE_FORMAT_2
 
 T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"LOOP", "big")
+OWNER_ONLY = 0o600  # Maps hold camera images. SQLite gives its log the same mode.
 LOCK_WAIT = 30  # Seconds. A writer that starts has to wait for a reader that is loading the map.
 START_LOG = "PRAGMA journal_mode = WAL"  # A temporary file ignores it.
 
@@ -27,7 +28,7 @@ class Database:
         self.path, self._read_only = path, read_only
         self.name = f"the map {path}" if path else "the temporary map"
         self.version = FORMAT_VERSION  # Of the file.
-        with self._explained("open"), ExitStack() as stack:
+        with explained("open", self.name), ExitStack() as stack:
             self._connection = self._open_to_read(stack) if read_only else self._open_to_write(stack)
             if self.version == 1:
                 with _decoding():
@@ -41,9 +42,15 @@ class Database:
     def close(self) -> None:
         self._resources.close()
 
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def read(self, decode: Callable[..., T], query: str, *values: Any) -> Iterator[T]:
         """Each row of the answer, with its columns passed through `decode`."""
-        with self._explained("read"), _decoding():
+        with explained("read", self.name), _decoding():
             yield from starmap(decode, self._connection.execute(query, values))
 
     @contextmanager
@@ -52,7 +59,7 @@ class Database:
         if self._connection.in_transaction:
             yield self._connection
             return
-        with self._explained("read" if self._read_only else "write"), self._connection:
+        with explained("read" if self._read_only else "write", self.name), self._connection:
             if not self._read_only:  # No sooner, so that a map that is refused after opening stays untouched.
                 self._connection.execute(START_LOG)
                 self._migrate()
@@ -60,7 +67,8 @@ class Database:
             yield self._connection
 
     def copy_to(self, path: Path) -> None:
-        with self._explained("copy"):
+        with explained("copy", self.name):
+            path.touch(OWNER_ONLY, exist_ok=False)
             self._connection.execute("VACUUM INTO ?", (str(path),))
 
     def _migrate(self) -> None:
@@ -75,13 +83,13 @@ class Database:
             raise MapError("map.read_only needs map.path, the map to localise in")
         if not self._holds_map(self.path):
             raise MapError(f"{self.name} is empty")
-        return stack.enter_context(_connect(self.path, "ro"))
+        return stack.enter_context(connect(self.path, "ro"))
 
     def _open_to_write(self, stack: ExitStack) -> sqlite3.Connection:
         if self.path:
             self._lock(self.path, stack)
         is_new = not (self.path and self._holds_map(self.path))
-        connection = stack.enter_context(_connect(self.path, "rw"))
+        connection = stack.enter_context(connect(self.path, "rw"))
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA synchronous = FULL")
         # Entering and leaving the write-ahead log changes one page. Done without a journal file, it leaves nothing
@@ -99,7 +107,7 @@ class Database:
 
     def _lock(self, path: Path, stack: ExitStack) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, OWNER_ONLY)
         stack.callback(os.close, descriptor)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -114,30 +122,38 @@ class Database:
             raise MapError(f"{self.name} is a folder, not a file")
         if not (size := path.stat().st_size):
             return False
-        with _connect(path, "ro") as connection:
-            application, version, page_size = connection.execute(
-                "SELECT * FROM pragma_application_id, pragma_user_version, pragma_page_size"
-            ).fetchone()
+        with connect(path, "ro") as connection:
+            version = check_header(connection, path)
+            (page_size,) = connection.execute("PRAGMA page_size").fetchone()
             logged = _has_log(connection)
-        if application != APPLICATION_ID:
-            raise MapError(f"{path} is not a loop-closure map: it belongs to another program")
-        if version > FORMAT_VERSION:
-            raise MapError(f"{self.name} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
         if size % page_size and not logged:  # After a full disk, the log holds the rest of the last page.
-            raise MapError(f"{self.name} is truncated")
+            raise DamagedMapError(f"{self.name} is truncated")
         self.version = version or FORMAT_VERSION
         return bool(version)
 
-    @contextmanager
-    def _explained(self, action: str) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise MapError(f"cannot {action} {self.name}: {error.strerror}") from error
-        except sqlite3.Error as error:
-            damaged = type(error) is sqlite3.DatabaseError
-            cause = f"it is truncated, damaged or not a map ({error})" if damaged else error
-            raise MapError(f"cannot {action} {self.name}: {cause}") from error
+
+def check_header(connection: sqlite3.Connection, path: Path) -> int:
+    """The file's format, which is 0 while it is blank. Refuses a file that this release must not touch."""
+    (application,) = connection.execute("PRAGMA application_id").fetchone()
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if application != APPLICATION_ID:
+        raise MapError(f"{path} is not a loop-closure map: it belongs to another program")
+    if version > FORMAT_VERSION:
+        raise MapError(f"the map {path} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
+    return version
+
+
+@contextmanager
+def explained(action: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MapError(f"cannot {action} {name}: {error.strerror}") from error
+    except sqlite3.Error as error:
+        if type(error) is sqlite3.DatabaseError:
+            cause = f"it is truncated, damaged or not a map ({error})"
+            raise DamagedMapError(f"cannot {action} {name}: {cause}") from error
+        raise MapError(f"cannot {action} {name}: {error}") from error
 
 
 @contextmanager
@@ -145,11 +161,11 @@ def _decoding() -> Iterator[None]:
     """A value that does not decode is damage."""
     try:
         yield
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, InputError) as error:
         raise sqlite3.DatabaseError(error) from error
 
 
-def _connect(path: Path | None, mode: str) -> "closing[sqlite3.Connection]":
+def connect(path: Path | None, mode: str) -> "closing[sqlite3.Connection]":
     address = f"{path.resolve().as_uri()}?mode={mode}" if path else ""
     return closing(sqlite3.connect(address, timeout=LOCK_WAIT, uri=True, isolation_level=None, check_same_thread=False))
 

@@ -2,6 +2,8 @@
 
 import io
 import json
+import math
+import zlib
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import lru_cache
@@ -11,8 +13,10 @@ import cv2
 import numpy as np
 from numpy.lib import format as npy
 
+from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.recordings.pixels import UNCHANGED, check_size, decode
 
 T = TypeVar("T")
 
@@ -20,6 +24,8 @@ JPEG_QUALITY = 85
 DEPTH_MAX_SIDE = 400
 DEPTH_UNIT = 0.001  # Metres. Depth is stored as its logarithm, so one scale serves a desk and a street.
 DEPTH_STEPS = 1000  # For each factor of e, which makes a step 0.1 %.
+JPEG_END = b"\xff\xd9"
+PNG_END = b"IEND\xaeB`\x82"
 NPY_PREFIX = 10  # The magic string, the version and two bytes of header length.
 
 
@@ -36,17 +42,26 @@ def unpack_matrix(blob: bytes, side: int = 4) -> Array:
 
 
 def pack_array(array: Array) -> bytes:
-    """Version 1.0 of NumPy's .npy format, in row-major order."""
+    """Version 1.0 of NumPy's .npy format, in row-major order, and then its CRC-32."""
     stream = io.BytesIO()
     array = np.asarray(array)
     npy.write_array(stream, array.astype(array.dtype.newbyteorder("<"), order="C"), (1, 0), allow_pickle=False)
-    return stream.getvalue()
+    return stream.getvalue() + _checksum(stream.getbuffer())
 
 
 def unpack_array(blob: bytes) -> Array:
+    """An array that format 1 wrote has no checksum."""
     start = NPY_PREFIX + int.from_bytes(blob[NPY_PREFIX - 2 : NPY_PREFIX], "little")
     shape, dtype = _array_layout(blob[:start])
-    return np.frombuffer(blob, dtype, offset=start).reshape(shape).copy()
+    count = math.prod(shape)
+    end = start + count * dtype.itemsize
+    if len(blob) > end and blob[end:] != _checksum(memoryview(blob)[:end]):
+        raise ValueError("an array does not match its checksum")
+    return np.frombuffer(memoryview(blob)[start:end], dtype).reshape(shape).copy()
+
+
+def _checksum(data: memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(4, "little")
 
 
 @lru_cache(maxsize=4096)  # Parsing a header takes far longer than copying the array.
@@ -83,10 +98,17 @@ def pack_image(image: Array) -> bytes:
 
 
 def unpack_image(blob: bytes) -> Array:
-    image = cv2.imdecode(np.frombuffer(blob, np.uint8), cv2.IMREAD_UNCHANGED)
-    if image is None:
-        raise ValueError("an image does not decode")
-    return image
+    try:
+        return decode(whole_image(blob), UNCHANGED)
+    except InputError as error:
+        raise ValueError(str(error)) from error
+
+
+def whole_image(blob: bytes) -> bytes:
+    """Refuse an encoded image that lacks its end. A decoder would fill a JPEG in, and only warn."""
+    if blob[-2:] != JPEG_END and blob[-8:] != PNG_END:
+        raise ValueError("an image is cut short")
+    return blob
 
 
 def pack_depth(depth: Array) -> bytes:
@@ -100,5 +122,6 @@ def pack_depth(depth: Array) -> bytes:
 
 
 def unpack_depth(blob: bytes, size: tuple[int, int]) -> Array:
+    check_size(*size)
     steps = cv2.resize(unpack_image(blob), size, interpolation=cv2.INTER_NEAREST_EXACT)
     return np.where(steps > 0, DEPTH_UNIT * np.exp(steps / DEPTH_STEPS), 0).astype(np.float32)
