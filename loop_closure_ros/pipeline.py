@@ -13,6 +13,7 @@ from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, Pose
 from loop_closure_ros.graph.trajectory import session_trajectory
 from loop_closure_ros.intake.stage import CameraStage
+from loop_closure_ros.maps.placement import starting_poses
 from loop_closure_ros.overlap import ahead
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.stage import PlaceStage, Prepared
@@ -142,7 +143,7 @@ class Pipeline:
 
         graph = PoseGraphStage(self.config.graph, keep_history=True)
         stored = self.place.map
-        graph.restore(stored.graph(), stored.corrected(), fixed=stored.read_only)
+        graph.restore(stored.graph(), starting_poses(stored), fixed=stored.read_only)
         return graph
 
     def _read(self, events: Iterator[Event]) -> Iterator[Event]:

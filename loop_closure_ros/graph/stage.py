@@ -12,11 +12,11 @@ from loop_closure_ros.geometry.similarity import rigid, scale_of, to_pose
 from loop_closure_ros.graph.estimator import Estimator
 from loop_closure_ros.graph.frames import STUB_KEYFRAMES, owner_of_map
 from loop_closure_ros.graph.levelling import Levelling
+from loop_closure_ros.graph.survey import ORIGIN
 from loop_closure_ros.parameters.graph import GraphParameters
 from loop_closure_ros.records.edges import Culled, Edge, EdgeId, EdgeKind, GraphChange
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, SessionId
 
-ORIGIN = KeyframeId("", -1, 0)  # The node that stands for a fixed map.
 UNCORRECTED_SIGMA = 0.02  # Metres and radians, for the axes that are left to the odometry.
 
 logger = logging.getLogger(__name__)
@@ -55,17 +55,17 @@ class PoseGraphStage:
             self._keyframes[keyframe.id] = keyframe
             self._levelling.follow(keyframe)
         self._edges = {edge.id: edge for edge in stored.edges}
-        self._stored = corrected
+        self._stored = {**corrected, ORIGIN: IDENTITY}
         self._rebuild()
         self._estimator.reshape()
-        if not (fixed and all(node in corrected for node in self._estimator.roots)):
+        if not (fixed and self._stored.keys() >= self._estimator.roots.keys()):
             self.optimise()
             corrected = self.poses()
         else:
             self._estimator.find_roots(self._gauges())
             self._choose_owner()
         if fixed:
-            self._fixed = {node: corrected[node] for node in self._estimator.roots if self._in_map(node)}
+            self._fixed = {node: corrected[node] for node in chain(*self._sessions.values()) if self._in_map(node)}
             self._keyframes = {node: self._keyframes[node] for node in self._fixed}
             self._edges = {
                 key: edge for key, edge in self._edges.items() if {key.source, key.target} <= self._fixed.keys()
@@ -139,6 +139,8 @@ class PoseGraphStage:
     def covariance(self, keyframe: KeyframeId) -> Array | None:
         """Of `pose`, in ROS order and on the right, propagated along the shortest way from the map's origin."""
         root = self._estimator.roots.get(keyframe)
+        if root == ORIGIN and self._owner and not self._fixed:  # One surveyed place gives no heading.
+            root = next(iter(self._sessions.get(self._owner, ())), ORIGIN)
         prior = None if root is None else self._estimator.network.ways(keyframe, [root]).prior(root)
         if prior is None:
             return None
@@ -160,15 +162,18 @@ class PoseGraphStage:
 
     def edges(self) -> list[Edge]:
         """Those between the keyframes in the graph."""
-        placed = self._fixed.keys() | self._estimator.roots.keys()
+        placed = (self._fixed.keys() | self._estimator.roots.keys()) - {ORIGIN}
         return [edge for edge in self._edges.values() if edge.source in placed and edge.target in placed]
 
     def in_map_unit(self, edge: Edge) -> tuple[Pose, Array]:
         """An edge as a rigid transform with its covariance, at the scale that the graph has found for its source."""
         S_source_target = edge.S_source_target.copy()
-        if edge.source in self._estimator.roots:
-            S_source_target[:3] *= scale_of(self._estimator.estimate(edge.source))
+        S_source_target[:3] *= self.scale(edge.source)
         return to_pose(S_source_target, edge.covariance)
+
+    def scale(self, keyframe: KeyframeId) -> float:
+        """A keyframe's unit of length, in the map's."""
+        return scale_of(self._estimator.estimate(keyframe)) if keyframe in self._estimator.roots else 1.0
 
     def _rebuild(self) -> None:
         """Fill a new estimator from the keyframes and edges as they were given."""
@@ -177,7 +182,7 @@ class PoseGraphStage:
         self._estimator.revision = revision
         self._sessions.clear()
         self._relevel = False
-        if self._fixed:
+        if self._fixed or any(edge.source == ORIGIN for edge in self._edges):
             self._estimator.add_node(ORIGIN, IDENTITY.copy())
         keyframes = [keyframe for keyframe in self._keyframes.values() if keyframe.id not in self._fixed]
         edges = [edge for edge in self._edges.values() if edge.target not in self._fixed]
@@ -215,7 +220,7 @@ class PoseGraphStage:
 
     def _between_nodes(self, edge: Edge) -> Edge:
         """An edge from a fixed keyframe becomes one from the origin."""
-        source = self._levelling.T_node_body(self._keyframes[edge.source])
+        source = IDENTITY if edge.source == ORIGIN else self._levelling.T_node_body(self._keyframes[edge.source])
         target = self._levelling.T_node_body(self._keyframes[edge.target])
         if edge.source in self._fixed:
             edge = replace(edge, source=ORIGIN, S_source_target=self._fixed[edge.source] @ edge.S_source_target)
@@ -231,7 +236,7 @@ class PoseGraphStage:
 
     def _gauges(self) -> dict[KeyframeId, Array]:
         """Each node's pose, should it be the root of its part. The earlier in this order, the more it is preferred."""
-        gauges = {ORIGIN: IDENTITY.copy()} if self._fixed else {}
+        gauges = {ORIGIN: IDENTITY.copy()} if ORIGIN in self._estimator.roots else {}
         for session in sorted(self._sessions, key=lambda session: session != self._owner):
             keyframes = [self._keyframes[node] for node in self._sessions[session]]
             for keyframe in sorted(keyframes, key=lambda keyframe: keyframe.T_odom_body is None):
@@ -245,7 +250,9 @@ class PoseGraphStage:
             self._choose_owner()
         guesses = {}
         if self._stored.keys() >= self._estimator.roots.keys():
-            guesses = {node: self._as_node(self._keyframes[node], self._stored[node]) for node in self._estimator.roots}
+            nodes = chain(*self._sessions.values())
+            guesses = {node: self._as_node(self._keyframes[node], self._stored[node]) for node in nodes}
+            guesses[ORIGIN] = IDENTITY
         self._estimator.solve(self._gauges(), guesses)
 
     def _choose_owner(self) -> None:

@@ -1,6 +1,7 @@
 """A map on disk: keyframes, their descriptions, loops and the pose graph's result."""
 
 import json
+import logging
 import sqlite3
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,8 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from loop_closure_ros.errors import MapError
+from loop_closure_ros.errors import DamagedMapError, MapError
 from loop_closure_ros.geometry.poses import Array, Pose
+from loop_closure_ros.graph.survey import survey_edges
 from loop_closure_ros.maps import rows
 from loop_closure_ros.maps.database import Database
 from loop_closure_ros.maps.encoding import (
@@ -21,14 +23,19 @@ from loop_closure_ros.maps.encoding import (
     unpack_array,
     unpack_image,
     unpack_matrix,
+    whole_image,
 )
 from loop_closure_ros.records.edges import Edge, GraphChange
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import LoopConstraint, Retraction
+from loop_closure_ros.records.places import NamedPlace
 
 T = TypeVar("T")
 
 CACHED_VIEWS = 128
+KEYFRAME_PARTS = "views", "view_images", "view_features", "inverse_depths", "preceding_images", "descriptions"
+
+logger = logging.getLogger(__name__)
 
 
 class MapFile:
@@ -40,6 +47,7 @@ class MapFile:
     def __init__(self, path: str | Path = "", read_only: bool = False) -> None:
         self.path = Path(path).expanduser() if path else None
         self.read_only = read_only
+        self.damaged: set[KeyframeId] = set()  # Those found so far.
         self._database = Database(self.path, read_only)
         self._views: OrderedDict[KeyframeId, View] = OrderedDict()
         self._features = ""
@@ -101,13 +109,24 @@ class MapFile:
         return self._read_one(lambda image, *_: unpack_image(image), rows.IMAGES, keyframe)
 
     def jpeg(self, keyframe: KeyframeId) -> bytes:
-        return self._read_one(lambda image, *_: image, rows.IMAGES, keyframe)
+        return self._read_one(lambda image, *_: whole_image(image), rows.IMAGES, keyframe)
 
     def keyframe(self, keyframe: KeyframeId) -> Keyframe:
         """The keyframe as it was stored, but for the compression of its images."""
         query = "SELECT image FROM preceding_images WHERE keyframe = ? ORDER BY position"
         preceding = tuple(self._database.read(unpack_image, query, self._row(keyframe)))
         return self._read_one(partial(rows.read_keyframe, self.view(keyframe), preceding), rows.IMAGES, keyframe)
+
+    def unless_damaged(self, read: Callable[[KeyframeId], T], keyframe: KeyframeId) -> T | None:
+        """What `read` gives. A damaged keyframe gives None, with one warning."""
+        if keyframe in self.damaged:
+            return None
+        try:
+            return read(keyframe)
+        except DamagedMapError as error:
+            self.damaged.add(keyframe)
+            logger.warning("going on without keyframe %s: %s", keyframe, error)
+            return None
 
     def descriptions(self, keyframes: Iterable[KeyframeId]) -> Iterator[Array]:
         """In the given order."""
@@ -137,8 +156,14 @@ class MapFile:
         return [edge for edge in edges if edge]
 
     def graph(self) -> GraphChange:
-        """Every keyframe and edge."""
-        return GraphChange(tuple(self.poses()), tuple(self.edges()))
+        """Every keyframe and edge, and the factors of the alignment."""
+        return GraphChange(tuple(self.poses()), (*self.edges(), *survey_edges(self.places())))
+
+    def places(self) -> list[NamedPlace]:
+        if self.format_version == 1:
+            return []
+        places = self._database.read(partial(rows.read_place, self._poses), "SELECT * FROM places ORDER BY name")
+        return [place for place in places if place]
 
     def corrected(self) -> dict[KeyframeId, Pose]:
         """`T_map_body` as the pose graph last gave it. The newest keyframes may be missing."""
@@ -155,10 +180,22 @@ class MapFile:
                 _put(sql, "preceding_images", row, position, pack_image(image))
         self.remember(view)
 
+    def copy_keyframe(self, source: "MapFile", keyframe: KeyframeId, new_id: KeyframeId) -> None:
+        """Add another map's keyframe under a new id, without encoding anything again."""
+        source_row = source._row(keyframe)
+        pose = replace(source._poses[source_row], id=new_id)
+        with self.atomically(), self._database.transaction() as sql:
+            row = _put(sql, "keyframes", None, *rows.pose_columns(pose))
+            self._poses[row], self._rows[new_id] = pose, row
+            for table in KEYFRAME_PARTS:
+                query = f"SELECT * FROM {table} WHERE keyframe = ?"
+                for columns in source._database.read(lambda _, *columns: columns, query, source_row):
+                    _put(sql, table, row, *columns)
+
     def remove(self, keyframes: Iterable[KeyframeId]) -> None:
         """Delete keyframes, with their loops and edges. Later ones reuse the space."""
         with self.atomically(), self._database.transaction() as sql:
-            for keyframe in list(keyframes):
+            for keyframe in keyframes:
                 sql.execute("DELETE FROM keyframes WHERE id = ?", (self._row(keyframe),))
                 del self._poses[self._rows.pop(keyframe)]
                 self._views.pop(keyframe, None)
@@ -188,6 +225,14 @@ class MapFile:
             with self._database.transaction() as sql:
                 query = "UPDATE loops SET retraction = ? WHERE query_keyframe = ? AND match_keyframe = ?"
                 sql.execute(query, (retraction.reason, *ends))
+
+    def set_place(self, place: NamedPlace) -> None:
+        with self._database.transaction() as sql:
+            _put(sql, "places", place.name, self._row(place.keyframe), *rows.place_columns(place))
+
+    def remove_place(self, name: str) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("DELETE FROM places WHERE name = ?", (name,))
 
     def set_corrected(self, poses: Mapping[KeyframeId, Pose]) -> None:
         with self._database.transaction() as sql:
@@ -271,7 +316,7 @@ class MapFile:
     def _read_one(self, decode: Callable[..., T], query: str, keyframe: KeyframeId, *values: Any) -> T:
         found = list(self._database.read(decode, query, self._row(keyframe), *values))
         if not found:
-            raise MapError(f"{self._database.name} no longer holds keyframe {keyframe}")
+            raise DamagedMapError(f"{self._database.name} no longer holds keyframe {keyframe}")
         return found[0]
 
     def _read_keyframes(self) -> None:

@@ -27,6 +27,7 @@ from loop_closure_ros.maps.encoding import (
 from loop_closure_ros.records.edges import Edge, EdgeKind, StepKind
 from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, Unit, View
 from loop_closure_ros.records.loops import Kind, LoopConstraint
+from loop_closure_ros.records.places import NamedPlace
 
 Columns = tuple[Any, ...]
 
@@ -134,6 +135,18 @@ def read_loop(
     kind, T_match_query, covariance, inliers, score, retraction = columns
     matrices = unpack_matrix(T_match_query), unpack_matrix(covariance, 6)
     return LoopConstraint(poses[query], poses[match], Kind(kind), *matrices, inliers, score), retraction
+
+
+def place_columns(place: NamedPlace) -> Columns:
+    return pack_matrix(place.T_body_place), optional(pack_matrix, place.T_world_place)
+
+
+def read_place(poses: Mapping[int, KeyframePose], name: str, keyframe: int, *columns: Any) -> NamedPlace | None:
+    """None for a place at a keyframe that was stored after `poses` were read."""
+    if keyframe not in poses:
+        return None
+    T_body_place, T_world_place = columns
+    return NamedPlace(name, poses[keyframe].id, unpack_matrix(T_body_place), optional(unpack_matrix, T_world_place))
 
 
 def loop_ends(constraint_id: str) -> list[KeyframeId]:

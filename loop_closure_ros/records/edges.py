@@ -16,6 +16,7 @@ class EdgeKind(Enum):
     TRACKING = "tracking"
     LOOP = "loop"
     MERGED = "merged"  # What the edges of culled keyframes said about those that stay.
+    SURVEY = "survey"  # From the floor plan's origin. It is no part of the network.
 
 
 class StepKind(Enum):
