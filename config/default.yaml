@@ -68,11 +68,17 @@
       body_frame: "base_link"
       # Seconds that an image waits for its odometry, calibration or trigger. (0 to 10)
       wait: 1.0
-      # Position error of odometry, in metres per metre moved. (0.0001 to 1)
+      # False if the odometry's unit is arbitrary, as from one camera.
+      metric: true
+      # Seconds by which the images are stamped later than the odometry. (-10 to 10)
+      image_delay: 0.0
+      # The optical frame in the odometry's child frame, as 'x y z qx qy qz qw'; from TF if empty.
+      mount: ""
+      # First guess of the odometry's position error, in metres per metre moved. (0.0001 to 1)
       translation_drift: 0.02
-      # Rotation error of odometry, in radians per radian turned. (0.0001 to 1)
+      # First guess of its rotation error, in radians per radian turned. (0.0001 to 1)
       rotation_drift: 0.02
-      # Rotation error of odometry, in radians per metre moved. (0 to 1)
+      # First guess of its rotation error, in radians per metre moved. (0 to 1)
       heading_drift: 0.002
 
     features:
@@ -84,7 +90,7 @@
       mask: ""
 
     search:
-      # Newest keyframes of the current session that are not searched. (1 to 100000)
+      # Newest keyframes of the session that are not searched, nor are those still in view. (1 to 100000)
       skip_recent: 30
       # Most places proposed for one keyframe. (1 to 20)
       candidates: 4
@@ -100,20 +106,25 @@
       instant_score: 45.0
       # Share of the shared view's features over which a sharp match must spread. (0 to 1)
       min_coverage: 0.84
-      # Largest drift of odometry, per metre travelled, that is believed without a long agreement. (0 to 10)
+      # Largest correction that a loop may ask for, per metre travelled, even if the gate allows more. (0 to 10)
       max_drift: 0.15
 
     graph:
       # Run the pose graph. Switch it off to feed your own from the constraints.
       enabled: true
-      # Degrees of freedom to correct: 4 keeps roll and pitch, 3 also keeps height. (3, 4, 6)
-      dof: 6
+      # Degrees of freedom to correct: 4 keeps roll and pitch, 3 also height; 0 takes 3 for planar odometry, else 6. (0,
+      # 3, 4, 6)
+      dof: 0
 
     map:
       # Map file. If empty, `run` keeps no map and the nodes start one under ROS_HOME.
       path: ""
       # Localise in the map without changing it.
       read_only: false
+      # Seconds after which the export service gives up. (0.01 to 86400)
+      export_timeout: 600.0
+      # Free space on the map's disk below which mapping stops, and localisation goes on. (0 to 1e+09)
+      min_free_megabytes: 500
 
     retrieval:
       # File from `loop-closure train`. If empty, a back end fits its own on its first keyframes.

@@ -9,7 +9,7 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from loop_closure_ros.cli.options import add_config_arguments, config_from
-from loop_closure_ros.errors import InputError
+from loop_closure_ros.errors import InputError, MapError
 from loop_closure_ros.outputs.folder import prepare_folder, write_outputs
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.recordings import options
@@ -50,6 +50,8 @@ def main(args: argparse.Namespace) -> int:
     if config.graph.enabled and not (args.output / "trajectory.txt").exists():
         print("There was neither odometry nor a usable calibration, so there is no trajectory")
     print(f"Results are in {args.output}; open {args.output / 'report.html'}")
+    if pipeline.place.fault:
+        raise MapError(f"the map is incomplete: {pipeline.place.fault}")
     return 0
 
 

@@ -1,5 +1,7 @@
 """Keeping the map: the file, and the network of its edges, changed together."""
 
+import logging
+import shutil
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,25 +10,34 @@ from loop_closure_ros.consistency.network import Network
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.maps.culling import marginalised
 from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.maps.named_places import hand_over_places
 from loop_closure_ros.records.edges import Edge, EdgeId, EdgeKind, GraphChange
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import LoopConstraint, Retraction
 
 HISTORY = 2000  # Keyframes that localisation in a read-only map remembers.
 
+logger = logging.getLogger(__name__)
+
 
 class MapKeeper:
-    """With a read-only file, new keyframes and edges are in the network alone.
+    """With a read-only file or a disk that is nearly full, new keyframes and edges are in the network alone.
 
     Every change of the network is also queued for the pose graph.
     """
 
-    def __init__(self, map_file: MapFile) -> None:
+    def __init__(self, map_file: MapFile, min_free_megabytes: int = 0) -> None:
         self.file = map_file
+        self.fault = ""  # Why mapping has stopped, if it has.
+        self._min_free_megabytes = min_free_megabytes
         self.network = Network()
         self.network.apply(map_file.graph())
         self._changes: list[GraphChange] = []
         self._unstored: deque[KeyframeId] = deque()
+
+    @property
+    def is_mapping(self) -> bool:
+        return not (self.file.read_only or self.fault)
 
     def take_changes(self) -> list[GraphChange]:
         changes, self._changes = self._changes, []
@@ -41,7 +52,8 @@ class MapKeeper:
         keyframes = (*(each for each in revised if each.id in self.network), pose)
         change = GraphChange(keyframes, tuple(new.values()), removed)
         self._apply(change)
-        if self.file.read_only:
+        self._check_room()
+        if not self.is_mapping:
             self._unstored.append(pose.id)
             self._forget_the_past()
         return change
@@ -82,8 +94,20 @@ class MapKeeper:
                 neighbours = [edge.source for edge in self.network.edges_at(loop.target) if edge.target == loop.target]
                 anchor = loop.source if self.network.edge(loop) or not neighbours else neighbours[0]
                 change = marginalised(loop.target, anchor, self.network)
+                hand_over_places(self.file, loop.target, anchor, self.network)
                 self.file.apply(change)
                 self._apply(change)
+
+    def _check_room(self) -> None:
+        if not self.is_mapping or self.file.path is None:
+            return
+        free = shutil.disk_usage(self.file.path.parent).free // 10**6
+        if free < self._min_free_megabytes:
+            self.fault = (
+                f"mapping has stopped, and localisation goes on: the disk of {self.file.path} has {free} MB free, "
+                f"and map.min_free_megabytes is {self._min_free_megabytes}; make room and start again"
+            )
+            logger.error("%s", self.fault)
 
     def _apply(self, change: GraphChange) -> None:
         self.network.apply(change)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from loop_closure_ros.errors import DamagedMapError
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.places.backend import Backend, Sample
@@ -25,7 +26,11 @@ class PlaceIndex:
     def __init__(self, backend: Backend, map_file: MapFile) -> None:
         self._map = map_file
         self.keyframes = [pose.id for pose in map_file.poses()]
-        self.adopt(backend)
+        try:
+            self.adopt(backend)
+        except DamagedMapError:
+            self.keyframes = [each for each in self.keyframes if map_file.unless_damaged(self._read_whole, each)]
+            self.adopt(make_backend(backend.config))
 
     def adopt(self, backend: Backend) -> None:
         """Fill an empty back end from the stored descriptions or, if another model made those, from the keyframes."""
@@ -88,12 +93,15 @@ class PlaceIndex:
             if not self._map.read_only:
                 self._map.set_description(keyframe, description)
         if not self._map.read_only:
-            for keyframe in {pose.id for pose in self._map.poses()}.difference(self.keyframes):
+            for keyframe in {pose.id for pose in self._map.poses()}.difference(self.keyframes, self._map.damaged):
                 self._map.set_description(keyframe, backend.describe(*self._sample(keyframe)))
             config = backend.config
             self._map.set_properties(features=config.feature_kind, backend=config.backend, identity=backend.identity())
             self._map.set_model(state)
         return backend
+
+    def _read_whole(self, keyframe: KeyframeId) -> tuple[Sample, list[Array]]:
+        return self._sample(keyframe), list(self._map.descriptions([keyframe]))
 
     def _sample(self, keyframe: KeyframeId) -> Sample:
         return self._map.keyframe(keyframe), self._map.view(keyframe).features

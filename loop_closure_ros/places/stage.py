@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from loop_closure_ros.maps.keeper import MapKeeper
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.placement import frames_of_sessions, map_poses, remember_graph_parameters
 from loop_closure_ros.maps.rows import loop_ends
+from loop_closure_ros.maps.views import view_with_depths
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.backend import Backend
 from loop_closure_ros.places.hints import Hints, distances_outside
@@ -30,7 +32,6 @@ from loop_closure_ros.records.loops import Candidate, Decision, LoopCandidates, 
 from loop_closure_ros.stopwatch import Stopwatch
 from loop_closure_ros.tracking.self_checks import SelfChecks
 from loop_closure_ros.tracking.tracker import Tracked, Tracker
-from loop_closure_ros.tracking.visual_odometry import triangulated
 
 NOT_OF_THE_INDEX = ("keyframes", "odometry", "features", "search", "verification", "graph", "link", "use_sim_time")
 NEAREST_KEYFRAMES = 2000  # Through the graph. Among these, one near the predicted pose is proposed.
@@ -82,7 +83,7 @@ class PlaceStage:
         try:
             self._check_features()
             self._retrieval = Retrieval(PlaceIndex(backend, self.map))
-            self._keeper = MapKeeper(self.map)
+            self._keeper = MapKeeper(self.map, config.map.min_free_megabytes)
             if not self.map.read_only:
                 remember_graph_parameters(self.map, config)
         except BaseException:
@@ -92,6 +93,16 @@ class PlaceStage:
     @property
     def backend(self) -> Backend:
         return self._retrieval.index.backend
+
+    @property
+    def indexed(self) -> list[KeyframeId]:
+        """The searchable keyframes, by slot."""
+        return self._retrieval.index.keyframes
+
+    @property
+    def fault(self) -> str:
+        """Why mapping has stopped, if it has."""
+        return self._keeper.fault
 
     def configure(self, config: Config) -> None:
         """Another back end takes over every stored keyframe. If it cannot, nothing changes."""
@@ -103,6 +114,10 @@ class PlaceStage:
         for session in self._sessions.values():
             session.judge.limits = config.verification
             session.tracker.noise.parameters = config.odometry
+
+    def is_current(self, session: SessionId) -> bool:
+        """Whether the newest keyframe that this stage has had from the robot is of this session."""
+        return any(each.id == session for each in self._sessions.values())
 
     def next_session(self, robot: str) -> int:
         return 1 + max((pose.id.session for pose in self.map.poses() if pose.id.robot == robot), default=-1)
@@ -126,14 +141,20 @@ class PlaceStage:
             self._take_back(runs.retractions(runs.all(), "it rests on a set-up that has proved wrong"))
         self._report_findings(session)
 
-    def propose(self, prepared: Prepared) -> LoopCandidates:
-        """Search the index, and the graph around the predicted pose."""
+    def recall(self, keyframe: KeyframeId) -> Prepared:
+        """A stored keyframe, ready for `propose`."""
+        (description,) = self.map.descriptions([keyframe])
+        view = view_with_depths(self.map, keyframe)
+        return Prepared(self.map.keyframe(keyframe), view, described=(self.backend, description))
+
+    def propose(self, prepared: Prepared, among: Array | bool = True) -> LoopCandidates:
+        """Search the index, and the graph around the predicted pose. `among` is a mask of the slots."""
         query, keyframes, count = prepared.view.pose, self._retrieval.index.keyframes, self.config.search.candidates
         session = self._session_of(query.id)
         first_recent = query.id.number - self.config.search.skip_recent
         if prepared.tracked is not None:
             first_recent = min(first_recent, prepared.tracked.oldest_in_view)
-        searchable = self._hints.narrow(query, self._retrieval.searchable(query.id, first_recent))
+        searchable = self._hints.narrow(query, self._retrieval.searchable(query.id, first_recent) & among)
         similarity = self._retrieval.index.search(query.id, self._description(prepared), searchable)
         similarity = prepared.similarity = np.where(searchable, similarity, 0)
         leading = session.judge.leading_match(query.id)
@@ -157,7 +178,9 @@ class PlaceStage:
             prior = ways.prior(keyframes[slot])
             if prior is not None and session.judge.runs.on_trial:
                 prior = replace(prior, on_trial=True)
-            candidates.append(Candidate(self._view(keyframes[slot]), float(similarity[slot]), prior, slot in expected))
+            view = self._view(keyframes[slot])
+            if view is not None:
+                candidates.append(Candidate(view, float(similarity[slot]), prior, slot in expected))
         self.counts.update(keyframes=1, candidates=len(candidates))
         # A loop into another session also ties this one to the map, so it is worth more than one within it.
         candidates.sort(key=lambda candidate: candidate.view.pose.id.session_id == query.id.session_id)
@@ -166,7 +189,7 @@ class PlaceStage:
     def store(self, prepared: Prepared) -> None:
         """When this returns, the keyframe is on the disk and may be acknowledged."""
         keyframe = prepared.view.pose.id
-        if self.map.read_only or keyframe in self.map:
+        if not self._keeper.is_mapping or keyframe in self.map:
             return
         description = self._description(prepared)
         deepened = None if prepared.tracked is None else prepared.tracked.deepened
@@ -240,7 +263,8 @@ class PlaceStage:
             searchable &= distances_outside(near, keyframes, placed) <= 0
         similarity = np.where(searchable, self.backend.search(self._description(prepared), searchable), 0)
         slots = [slot for slot in np.argsort(-similarity, kind="stable")[:CANDIDATES] if similarity[slot] > 0]
-        candidates = [Candidate(self._view(keyframes[slot]), float(similarity[slot])) for slot in slots]
+        views = {slot: self._view(keyframes[slot]) for slot in slots}
+        candidates = [Candidate(view, float(similarity[slot])) for slot, view in views.items() if view is not None]
         found = localise(self.config.verification, query, candidates, placed, frames)
         self.counts["relocalised" if found else "not relocalised"] += 1
         return found
@@ -304,15 +328,9 @@ class PlaceStage:
                 with self.cpu("training"):
                     self._retrieval.index.train()
 
-    def _view(self, keyframe: KeyframeId) -> View:
-        """A keyframe that tracking gave no inverse depths, as after a conversion, gets them from its neighbours."""
-        view = self.map.view(keyframe)
-        if view.camera is None or view.features.inverse_depths is not None or view.pose.T_odom_body is None:
-            return view
-        around = (keyframe._replace(number=keyframe.number + step) for step in (1, -1, 2, -2))
-        view = triangulated(view, (self.map.view(each) for each in around if each in self.map))
-        self.map.remember(view)
-        return view
+    def _view(self, keyframe: KeyframeId) -> View | None:
+        """None if the keyframe is damaged."""
+        return self.map.unless_damaged(partial(view_with_depths, self.map), keyframe)
 
     def _description(self, prepared: Prepared) -> Array:
         backend = self.backend

@@ -37,7 +37,11 @@ class Album:
             self._kept, self._stride = dict(list(self._kept.items())[::2]), 2 * self._stride
 
     def available(self, map_file: MapFile, pairs: Iterable[Pair]) -> list[Pair]:
-        return [pair for pair in pairs if all(keyframe in self._kept or keyframe in map_file for keyframe in pair)]
+        return [
+            pair
+            for pair in pairs
+            if all(keyframe in self._kept or _is_readable(map_file, keyframe) for keyframe in pair)
+        ]
 
     def image_pairs(self, map_file: MapFile, pairs: Iterable[Pair]) -> dict[str, Any]:
         """Each keyframe's thumbnail, and each pair's inliers as `x y x y` in thousandths of the image, match first."""
@@ -57,6 +61,10 @@ def heat_map(matrix: Array) -> str:
     """Black is 0, and the brightest colour is the greatest value. The square root brings out the weaker revisits."""
     grey = (255 * np.sqrt(np.clip(matrix / (matrix.max() or 1), 0, 1))).astype(np.uint8)
     return _data_uri(cv2.applyColorMap(grey, cv2.COLORMAP_INFERNO), "png")
+
+
+def _is_readable(map_file: MapFile, keyframe: KeyframeId) -> bool:
+    return keyframe in map_file and map_file.unless_damaged(map_file.jpeg, keyframe) is not None
 
 
 def _thumbnail(image: Array) -> str:
