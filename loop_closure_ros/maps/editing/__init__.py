@@ -1,0 +1,1 @@
+"""The commands that make a new map from old ones."""
