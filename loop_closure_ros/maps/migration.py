@@ -67,7 +67,7 @@ def _edge_rows(sql: sqlite3.Connection) -> Iterator[rows.Columns]:
     ]
     for row in sql.execute("SELECT * FROM loops WHERE retraction IS NULL AND kind != 'place' ORDER BY rowid"):
         if found := rows.read_loop(poses, *row):
-            edges.append(_loop_edge(found[0]))
+            edges.append(loop_edge(found[0]))
     return ((row_of[edge.source], row_of[edge.target], *rows.edge_columns(edge)) for edge in edges)
 
 
@@ -80,7 +80,7 @@ def _odometry_edge(older: KeyframePose, newer: KeyframePose, parameters: Odometr
     return Edge(older.id, newer.id, EdgeKind.ODOMETRY, *from_pose(motion, np.diag(variances)), step)
 
 
-def _loop_edge(loop: LoopConstraint) -> Edge:
+def loop_edge(loop: LoopConstraint) -> Edge:
     similarity = from_pose(loop.T_match_query, loop.covariance, scale_variance=0.01**2)
     edge = Edge(loop.match.id, loop.query.id, EdgeKind.LOOP, *similarity)
     return edge if loop.kind is Kind.METRIC else edge.rotation_only()

@@ -1,0 +1,1 @@
+"""Finding the damage in a map, and saving the rest."""
