@@ -18,7 +18,8 @@ from loop_closure_ros.nodes.conversion.graph import change_to_msg, graph_edge_to
 from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_from_msg, keyframe_from_msg
 from loop_closure_ros.nodes.conversion.loops import candidates_to_msg, constraint_to_msg, verdict_from_msg
 from loop_closure_ros.nodes.place.match_image import match_image
-from loop_closure_ros.nodes.place.services import MapServices, open_stage
+from loop_closure_ros.nodes.place.named_places import NamedPlaces
+from loop_closure_ros.nodes.place.services import MapServices, close_stage, open_stage
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.places.stage import PlaceStage, Prepared
@@ -64,7 +65,8 @@ class PlaceNode(StageNode):
         self._map_opened = channels.MAP_OPENED.publisher(self)
         channels.VERDICTS.subscribe(self, self._on_verdict)
         self.create_service(Retract, "retract", self._retract)
-        channels.CORRECTED_POSES.subscribe(self, lambda poses: self.stage.store_poses(corrected_from_msg(poses)))
+        channels.CORRECTED_POSES.subscribe(self, self._on_corrected_poses)
+        self._places = NamedPlaces(self)
         self._adopt(open_stage(self.config))
         MapServices(self, self._reset)
         self._ticking = self.every(TICK_SECONDS, self._tick)
@@ -77,21 +79,22 @@ class PlaceNode(StageNode):
         return {"map": self.stage.map.path, "keyframes in map": len(self.stage.map), "waiting": len(self._jobs)}
 
     def troubles(self) -> list[str]:
-        return list(self.stage.findings.values())
+        return list(filter(None, [self.stage.fault, *self.stage.findings.values()]))
 
     def close(self) -> None:
         self.stage.finish()
-        self.stage.close()
+        close_stage(self.stage)
         super().close()
 
     def _adopt(self, stage: PlaceStage) -> None:
         self.stage = stage
+        self._places.changed()
         self._map_opened.publish(String(data=stage.config.map.path))
 
     def _reset(self) -> None:
         old = self.stage
         self._adopt(open_stage(replace(self.config, map=MapParameters())))
-        old.close()
+        close_stage(old)
         if self._jobs and self._jobs[0].proposed:
             self._acknowledge(self._jobs.popleft().message.pose)
 
@@ -116,6 +119,10 @@ class PlaceNode(StageNode):
             if self._ticking.is_canceled():
                 self._ticking.reset()
             self._advance()
+
+    def _on_corrected_poses(self, message: msg.CorrectedPoses) -> None:
+        self.stage.store_poses(corrected_from_msg(message))
+        self._places.changed()
 
     def _on_verdict(self, message: msg.Verdict) -> None:
         """One that comes after its time-out is of no use, since later keyframes have been decided without it."""
