@@ -14,15 +14,15 @@ MOST_CARRIED = 2.0  # How far a good past excuses a poor present.
 MISS_COST = 0.15  # For each keyframe without a match, and for a view that is mostly hidden.
 PARTIAL_LIMIT = 0.35  # What partial views can add up to: a thing that has moved explains them as well as the place.
 MIN_CONTRIBUTION = 0.3  # For an earlier match to be published with the one that confirms it.
-MOSTLY_HIDDEN = 0.5  # Share of the needed coverage.
+MOSTLY_HIDDEN = 0.6  # Share of the needed coverage.
 
 
 @dataclass(eq=False)
 class Track:
     last: Match
     log_odds: float = 0.0
-    length: int = 0  # Matches.
     confirmed: bool = False
+    refusals: int = 0  # Its latest matches, in a row, that the gate refused.
     pending: list[Match] = field(default_factory=list)  # They count, and wait for a later match to confirm them.
 
     def carried(self, match: Match, limits: VerificationParameters) -> float:

@@ -6,10 +6,13 @@ import numpy as np
 
 from loop_closure_ros.geometry.poses import UNMEASURED, Array, mahalanobis
 from loop_closure_ros.geometry.similarity import composed, difference, reversed_, scale_of
-from loop_closure_ros.records.loops import Match, Prior
+from loop_closure_ros.records.loops import Kind, Match, Prior
 
-GATE = 29.9  # Chi-squared with seven degrees of freedom, at one in ten thousand.
+GATE = 15.1, 15.1, 18.4, 21.1, 23.5, 25.7, 27.9, 29.9  # Chi-squared at one in ten thousand, by degrees of freedom.
 JITTER = 0.008  # Radians, and of the scene's range: errors of single keyframes, which do not add up along a way.
+# One camera alone may lose its scale, or follow repeated texture, with nothing to contradict it. Its way then shows
+# only roughly how far the camera has turned.
+ONE_WITNESS = np.diag(np.repeat([UNMEASURED, 0.2**2, UNMEASURED], [3, 3, 1]))
 # A look-alike lands anywhere within the scene. So a pose this near the prediction, which a way of any length hits only
 # by being right, is a second witness. Its weight falls to nothing at NO_COINCIDENCE times the distance.
 CLOSE_RADIANS = math.radians(3)
@@ -22,18 +25,27 @@ def passes_gate(match: Match, prior: Prior | None, max_drift: float) -> bool:
     if prior is None or prior.broken:
         return True
     edge = match.edge
+    if _has_one_witness(match):
+        return _fits(prior.S_match_query, prior.covariance + ONE_WITNESS, match)
     if not _fits(prior.S_match_query, prior.covariance, match):
         return False
     if not has_position(prior):
         return True
     correction = np.linalg.norm(difference(edge.S_source_target, prior.S_match_query)[:3])
-    own_noise = math.sqrt(GATE * _measured_covariance(match)[:3, :3].trace())
+    own_noise = math.sqrt(GATE[3] * _measured_covariance(match)[:3, :3].trace())
     return bool(correction - own_noise <= max_drift * prior.travelled / scale_of(edge.S_source_target))
+
+
+def _has_one_witness(match: Match) -> bool:
+    return match.constraint.query.T_odom_body is None and match.constraint.kind is not Kind.METRIC
 
 
 def _fits(S_predicted: Array, covariance: Array, match: Match) -> bool:
     error = difference(S_predicted, match.edge.S_source_target)
-    return mahalanobis(error, covariance + _measured_covariance(match)) < GATE
+    covariance = covariance + _measured_covariance(match)
+    variances = covariance.diagonal()
+    freedoms = np.count_nonzero(variances[:3] < UNMEASURED / 2) + np.count_nonzero(variances[3:] < 1)
+    return mahalanobis(error, covariance) < GATE[freedoms]
 
 
 def _measured_covariance(match: Match) -> Array:
@@ -57,12 +69,14 @@ def coincidence(match: Match) -> float:
     return float(np.clip((NO_COINCIDENCE - misfit) / (NO_COINCIDENCE - 1), 0, 1))
 
 
-def pairwise_consistent(first: Match, second: Match, between_matches: Prior, between_queries: Prior) -> bool:
+def pairwise_consistent(
+    first: Match, second: Match, between_matches: Prior, between_queries: Prior, strict: bool
+) -> bool:
     """Whether the cycle through both matches closes (Mangelson et al., 2018).
 
-    Each prior gives the second match's keyframe, seen from the first's.
+    Each prior gives the second match's keyframe, seen from the first's. With `strict`, even one camera's way must fit.
     """
     way = reversed_(between_matches.S_match_query, between_matches.covariance)
     way = composed(*way, first.edge.S_source_target, first.edge.covariance)
-    way = composed(*way, between_queries.S_match_query, between_queries.covariance)
-    return _fits(*way, second)
+    S_predicted, covariance = composed(*way, between_queries.S_match_query, between_queries.covariance)
+    return _fits(S_predicted, covariance + ONE_WITNESS * (_has_one_witness(second) and not strict), second)

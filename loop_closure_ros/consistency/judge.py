@@ -11,7 +11,7 @@ from loop_closure_ros.geometry.poses import IDENTITY, UNMEASURED, isotropic
 from loop_closure_ros.parameters.verification import VerificationParameters
 from loop_closure_ros.records.edges import Edge, EdgeId
 from loop_closure_ros.records.keyframes import KeyframeId
-from loop_closure_ros.records.loops import Decision, Kind, Match, Rejection, Retraction, Verdict
+from loop_closure_ros.records.loops import Decision, Kind, Match, Prior, Rejection, Retraction, Verdict
 
 MOST_MISSES = 4  # Keyframes without a match that end a track.
 RESUME_WITHIN = 30  # Keyframes after which even a confirmed track is forgotten.
@@ -21,7 +21,7 @@ RIVAL_SHARE = 0.6  # Of a match's score, from which another place matches alike.
 STRENGTH = {Kind.PLACE: 0, Kind.DIRECTION: 1, Kind.METRIC: 2}
 
 
-@dataclass
+@dataclass(eq=False)
 class _Weighed:
     match: Match
     track: Track | None
@@ -61,8 +61,8 @@ class Judge:
         """`predicted` is a candidate that should have matched, if the loops that stand are true."""
         self._forget_old_tracks(verdict.query)
         weighed = [self._weighed(match) for match in verdict.matches]
-        gated = [each for each in weighed if passes_gate(each.match, each.match.prior, self.limits.max_drift)]
-        vetoed = [each for each in weighed if all(each is not other for other in gated)]
+        gated = list(filter(self._passes, weighed))
+        vetoed = [each for each in weighed if each not in gated]
         best = _strongest(gated)
         if best and self._has_rival(best, gated):
             for each in gated:
@@ -77,7 +77,7 @@ class Judge:
         for each in vetoed:
             each.doubt = None if each is best else "gate"
 
-        loops = self._publish(best) if best else []
+        loops = self._publish(best, overrules=best in vetoed) if best else []
         self._extend_tracks(weighed)
         rejections = tuple(Rejection(each.match.edge.source, each.doubt) for each in weighed if each.doubt)
         return Decision(tuple(loops), tuple(retractions), rejections)
@@ -106,6 +106,14 @@ class Judge:
         unchecked = track and not track.confirmed and _strength(track.last) < _strength(match)
         return _Weighed(match, track, *weigh(match, None if unchecked else track, self.limits))
 
+    def _passes(self, weighed: _Weighed) -> bool:
+        """A match that agrees with a refused one shows the same look-alike, even if it is too vague to be refused."""
+        match = weighed.match
+        binding = match.prior is not None and not match.prior.broken
+        if binding and weighed.track is not None and weighed.track.refusals and not coincidence(match):
+            return False
+        return passes_gate(match, match.prior, self.limits.max_drift)
+
     def _continues(self, earlier: Match, match: Match) -> bool:
         old, new = earlier.edge, match.edge
         steps = new.target.number - old.target.number
@@ -116,17 +124,21 @@ class Judge:
         nearby &= old.source.session_id == new.source.session_id
         if not nearby and not (earlier.has_pose and match.has_pose):
             return False
-        consistent = self._consistent(earlier, match, NEIGHBOURHOOD)
+        consistent = self._consistent(earlier, match, NEIGHBOURHOOD, strict=not nearby)
         return nearby if consistent is None else consistent
 
-    def _consistent(self, first: Match, second: Match, reach: int | None) -> bool | None:
+    def _consistent(self, first: Match, second: Match, reach: int | None, strict: bool = False) -> bool | None:
         """None if no unbroken way joins their ends."""
         old, new = first.edge, second.edge
-        between_matches = self.network.ways(new.source, [old.source], at_most=reach).prior(old.source)
-        between_queries = self.network.ways(new.target, [old.target], at_most=reach).prior(old.target)
-        if between_matches is None or between_queries is None or between_matches.broken or between_queries.broken:
+        between_matches = self._unbroken_way(new.source, old.source, reach)
+        between_queries = self._unbroken_way(new.target, old.target, reach)
+        if between_matches is None or between_queries is None:
             return None
-        return pairwise_consistent(first, second, between_matches, between_queries)
+        return pairwise_consistent(first, second, between_matches, between_queries, strict)
+
+    def _unbroken_way(self, start: KeyframeId, end: KeyframeId, reach: int | None) -> Prior | None:
+        prior = self.network.ways(start, [end], at_most=reach).prior(end)
+        return None if prior is None or prior.broken else prior
 
     def _has_rival(self, best: _Weighed, gated: list[_Weighed]) -> bool:
         """Whether another place passes the gate too, matches alike, and cannot be true as well."""
@@ -146,7 +158,7 @@ class Judge:
         rival = _strongest(vetoed)
         if rival is None or rival.track is None or self._has_rival(rival, vetoed):
             return None, []
-        support = rival.track.length + 1
+        support = rival.track.refusals + 1
         runs = self.runs.displaced_by(rival.match, support, self.network, self.limits.max_drift)
         if not runs:
             return None, []
@@ -157,12 +169,12 @@ class Judge:
     def _has_failed(verdict: Verdict, predicted: KeyframeId) -> bool:
         return any(each.match == predicted and each.reason == "few_inliers" for each in verdict.rejections)
 
-    def _publish(self, best: _Weighed) -> list[Match]:
+    def _publish(self, best: _Weighed, overrules: bool) -> list[Match]:
         """The match, after those of its track that waited for it."""
         best.track = track = best.track or Track(best.match)
         number = best.match.edge.target.number
         loops = []
-        for earlier in track.pending:
+        for earlier in track.pending if overrules or not track.refusals else ():
             if earlier.edge.target.number > max(self._last_closed, number - MOST_LATE - 1):
                 loops.append(earlier if _strength(earlier) <= _strength(best.match) else _without_pose(earlier))
         loops = [loop for loop in loops if loop.edge.source in self.network and loop.edge.target in self.network]
@@ -183,10 +195,15 @@ class Judge:
             track = each.track or Track(each.match)
             if track in extended or each.log_odds <= 0:
                 continue
+            if each.doubt == "gate" and track.confirmed:  # One stray pose does not put a run in doubt.
+                track = Track(each.match)
             extended.append(track)
             track.last = each.match
             track.log_odds = each.log_odds
-            track.length += 1
+            refused = each.doubt == "gate"
+            if refused != bool(track.refusals):
+                track.pending = []
+            track.refusals = track.refusals + 1 if refused else 0
             if each.doubt and each.log_odds >= MIN_CONTRIBUTION * self.limits.min_score:
                 track.pending = [*track.pending[-MOST_LATE:], _scored(each.match, each.log_odds)]
         self._tracks = list(dict.fromkeys(self._tracks + extended))
@@ -206,8 +223,13 @@ def _strength(match: Match) -> int:
 
 
 def _strongest(weighed: list[_Weighed]) -> _Weighed | None:
-    """Of those with enough evidence, the first of the strongest kind."""
-    return max((each for each in weighed if not each.doubt), key=lambda each: _strength(each.match), default=None)
+    """Of those with enough evidence, one of the strongest kind: into another session if possible, then the best."""
+
+    def worth(each: _Weighed) -> tuple[int, bool, float]:
+        edge = each.match.edge
+        return _strength(each.match), edge.source.session_id != edge.target.session_id, each.match.evidence.score
+
+    return max((each for each in weighed if not each.doubt), key=worth, default=None)
 
 
 def _scored(match: Match, log_odds: float) -> Match:

@@ -21,6 +21,7 @@ from loop_closure_ros.records.loops import Prior
 # are taken to err alike.
 CORRELATED_STEPS = 30
 GUESSED_LENS_SIGMA = 0.12  # Share of all turning, where it was seen through a guessed lens.
+UNSEEN_WANDER = 0.006  # A step may change the odometry's scale by this share, and one camera not notice.
 LAST_RESORT = 1e3  # The cost of an edge that is broken or has no position, in squared radians.
 
 Pair = tuple[KeyframeId, KeyframeId]
@@ -145,8 +146,9 @@ class Network:
         S, covariance = edges[0].S_source_target, edges[0].covariance
         for other in edges[1:]:
             S, covariance = fused(S, covariance, other.S_source_target, other.covariance)
-            # The odometry's scale is proved steady only as far as the images can hold theirs.
-            covariance[6, 6] = min(max(edge.covariance[6, 6] for edge in edges), 1.0)
+            covariance[6, 6] = max(
+                covariance[6, 6], min(max(edge.covariance[6, 6] for edge in edges), UNSEEN_WANDER**2)
+            )
         _set(
             self._links,
             self._link_of[pair],
@@ -290,27 +292,28 @@ def _way_back(links: Array, tree: _Tree, node: int) -> Array:
 @compiled
 def _propagate(links: Array, way: Array, tree: _Tree) -> tuple[Array, float, bool]:
     """The covariance at the start, the length of the way in the start's unit, and whether it is broken."""
-    correlated = np.zeros((7, 7))
-    independent = np.zeros((7, 7))
+    steps = 0
+    typical_sigma = 0.0
+    for index in way:
+        if links[index]["is_step"]:
+            steps += 1
+            typical_sigma += (np.sqrt(np.trace(links[index]["covariance"][3:6, 3:6])) - typical_sigma) / steps
+
+    total = np.zeros((7, 7))
     guessed_turning = np.zeros(7)
     travelled = 0.0
-    steps = 0
     broken = False
     for index in way:
         link = links[index]
         source, target = tree.ranks[link["ends"][0]], tree.ranks[link["ends"][1]]
         jacobian = adjoint(tree.S_start_nodes[target])
         covariance = link["covariance"].copy()
+        if link["is_step"]:
+            usual = min(1.0, (2 * typical_sigma) ** 2 / np.trace(covariance[3:6, 3:6]))  # A slip does not persist.
+            covariance[:6, :6] *= 1 + usual * (min(steps, CORRELATED_STEPS) - 1)
+            if not link["has_position"]:
+                guessed_turning += jacobian @ difference(np.eye(4), link["S"].copy()) * (1 if target < source else -1)
+        total += jacobian @ covariance @ jacobian.T
         travelled += np.sqrt(((tree.S_start_nodes[target, :3, 3] - tree.S_start_nodes[source, :3, 3]) ** 2).sum())
         broken |= link["is_broken"]
-        if not link["is_step"]:
-            independent += jacobian @ covariance @ jacobian.T
-            continue
-        steps += 1
-        independent += covariance[6, 6] * np.outer(jacobian[:, 6], jacobian[:, 6])
-        covariance[6, 6] = 0
-        correlated += jacobian @ covariance @ jacobian.T
-        if not link["has_position"]:
-            guessed_turning += jacobian @ difference(np.eye(4), link["S"].copy()) * (1 if target < source else -1)
-    covariance = independent + min(steps, CORRELATED_STEPS) * correlated
-    return covariance + GUESSED_LENS_SIGMA**2 * np.outer(guessed_turning, guessed_turning), travelled, broken
+    return total + GUESSED_LENS_SIGMA**2 * np.outer(guessed_turning, guessed_turning), travelled, broken

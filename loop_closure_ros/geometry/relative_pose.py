@@ -6,7 +6,7 @@ OpenCV seeds its RANSAC alike on every call, so a result depends on the points a
 import cv2
 import numpy as np
 
-from loop_closure_ros.geometry.bundle_adjustment import Adjustment, Observations, adjust
+from loop_closure_ros.geometry.bundle_adjustment import MAX_NOISE, MIN_NOISE, Adjustment, Observations, adjust
 from loop_closure_ros.geometry.poses import UNMEASURED, Array, Pose, between, inverse, log, make_pose
 
 MIN_POINTS = 10
@@ -16,7 +16,7 @@ RANSAC_POINTS = 80
 RANSAC_ITERATIONS = 100
 RANSAC_CONFIDENCE = 0.99
 MAX_EPIPOLAR_SIGMAS = 2.0
-MIN_PARALLAX_SIGMAS = 1.5
+MIN_PARALLAX = 1.5  # A rotation alone must leave so many times the noise that a full motion leaves.
 MIN_OFF_PLANE_SHARE = 0.1
 MIN_SHARE_AHEAD = 0.95
 TWO_VIEW_WEIGHT = 1.5  # Of the covariance: without depth, no error shows along the epipolar lines.
@@ -58,17 +58,20 @@ def pose_from_rays(a: Observations, b: Observations) -> Adjustment | None:
     a = a.without_depth()
     b = b.without_depth()
     sigmas = np.hypot(a.sigmas, b.sigmas)
-    rotation = _rotation_only(a, b, sigmas)
-    if rotation is not None:
+    rotation = rotation_alone(a, b)
+    if rotation.noise < MIN_NOISE:
         return rotation
     limit = MAX_EPIPOLAR_SIGMAS * float(np.median(sigmas))
     solutions = [adjust(a, b, inverse(T_b_a)) for T_b_a in _motions(a.rays, b.rays, limit)]
+    solutions.sort(key=lambda solution: solution.noise / max(solution.inliers.mean(), 1e-3) ** 2)
+    if rotation.noise < min([MAX_NOISE, *(MIN_PARALLAX * solution.noise for solution in solutions)]):
+        return rotation
     if not solutions:
         return None
-    best, *others = sorted(solutions, key=lambda solution: -solution.inliers.sum())
+    best, *others = solutions
     covariance = TWO_VIEW_WEIGHT * best.covariance
     for other in others:
-        if other.inliers.sum() >= MIN_SHARE_AHEAD * best.inliers.sum():
+        if other.noise < MIN_PARALLAX * best.noise and other.inliers.sum() >= MIN_SHARE_AHEAD * best.inliers.sum():
             doubt = log(between(best.T_a_b, other.T_a_b))
             covariance += np.outer(doubt, doubt)
     return best._replace(covariance=covariance)
@@ -127,14 +130,14 @@ def _motions(a: Array, b: Array, limit: float) -> list[Pose]:
     return [make_pose(rotation, shift / np.linalg.norm(shift)) for rotation, shift in found if shift.any()]
 
 
-def _rotation_only(a: Observations, b: Observations, sigmas: Array) -> Adjustment | None:
+def rotation_alone(a: Observations, b: Observations) -> Adjustment:
+    """The best pose without a translation."""
+    sigmas = np.hypot(a.sigmas, b.sigmas)
     weights = sigmas**-2.0
     for _ in range(2):
         rotation = aligning_rotation(a.rays, b.rays, weights)
         errors = np.linalg.norm(a.rays - b.rays @ rotation.T, axis=1) / sigmas
         weights = sigmas**-2.0 / (1 + errors**2)
-    if np.median(errors) > MIN_PARALLAX_SIGMAS:
-        return None
     # A small sideways step looks like a turn, up to a residual of about the step times the squared width of the view.
     width = np.mean(np.sum((b.rays - b.rays.mean(axis=0)) ** 2, axis=1)) + 1e-9
     sigma = np.median(errors * sigmas) / (2 * width) + np.median(sigmas) / np.sqrt(len(sigmas) * width)
@@ -147,7 +150,7 @@ def _rotation_only(a: Observations, b: Observations, sigmas: Array) -> Adjustmen
         depth_errors=np.full(len(errors), np.nan),
         inverse_depths_a=a.inverse_depths,
         inverse_depths_b=b.inverse_depths,
-        noise=float(np.median(errors)),
+        noise=float(np.median(errors)) / 1.177,  # The median of a Rayleigh distribution.
     )
 
 

@@ -5,9 +5,10 @@ retraction, solves the whole graph again, starting from its tree of surest edges
 """
 
 import logging
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean, median
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.geometry.similarity import inverted, scale_of
 from loop_closure_ros.graph.solver import Solver, SolverError
 from loop_closure_ros.records.edges import Edge, EdgeId, EdgeKind, StepKind
-from loop_closure_ros.records.keyframes import KeyframeId
+from loop_closure_ros.records.keyframes import KeyframeId, SessionId
 
 MAX_SCALE_VARIANCE = 0.1**2  # A loop that measures no scale still says that two sessions' units are much alike.
 MIN_OBSOLETE = 100  # Culled nodes stay in iSAM2 until they are so many, and a third of all.
@@ -41,7 +42,7 @@ class Estimator:
         self._has_new_loop = False
         self._has_break = False
         self._obsolete = 0
-        self._wander = 0.0
+        self._wander: dict[SessionId, float] = {}
 
     def estimate(self, node: KeyframeId) -> Array:
         """`S_root_node`, with the root at the pose that it was given."""
@@ -194,7 +195,7 @@ class Estimator:
 
     def _with_wander(self, edge: Edge) -> Edge:
         if edge.kind is EdgeKind.ODOMETRY:
-            return _with_scale_variance(edge, max(edge.covariance[6, 6], self._wander))
+            return _with_scale_variance(edge, max(edge.covariance[6, 6], self._wander.get(edge.target.session_id, 0)))
         return edge
 
 
@@ -211,12 +212,17 @@ def _with_scale_variance(edge: Edge, variance: float) -> Edge:
     return replace(edge, covariance=covariance)
 
 
-def _scale_wander(edges: Iterable[Edge]) -> float:
-    """The variance that each step must have added to the odometry's log scale, for the loops' scales to be as found."""
-    wanders = [
-        (np.log(scale_of(edge.S_source_target)) ** 2 - 9 * edge.covariance[6, 6])
-        / (edge.target.number - edge.source.number)
-        for edge in edges
-        if edge.kind is EdgeKind.LOOP and edge.has_position and edge.source.session_id == edge.target.session_id
-    ]
-    return float(np.median(wanders)) if wanders else 0.0
+def _scale_wander(edges: Sequence[Edge]) -> dict[SessionId, float]:
+    """With hindsight, the variance that each step of a session adds to its odometry's log scale.
+
+    It is what tracking has learned on the whole, or more if only that explains the scales of the session's loops.
+    """
+    learned, needed = defaultdict(list), defaultdict(list)
+    for edge in edges:
+        session, variance = edge.target.session_id, edge.covariance[6, 6]
+        if edge.kind is EdgeKind.ODOMETRY:
+            learned[session].append(variance)
+        elif edge.kind is EdgeKind.LOOP and edge.has_position and edge.source.session_id == session:
+            excess = np.log(scale_of(edge.S_source_target)) ** 2 - 9 * variance
+            needed[session].append(excess / (edge.target.number - edge.source.number))
+    return {session: max(fmean(learned[session]), median(needed[session] or [0])) for session in learned}

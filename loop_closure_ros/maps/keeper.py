@@ -55,7 +55,9 @@ class MapKeeper:
             if deepened is not None and deepened.pose.id in self.file:
                 self.file.set_inverse_depths(deepened)
             for pose in change.keyframes[:-1]:
-                self.file.set_setup(pose, calibrated=view.camera is not None)
+                self.file.set_mount(pose)
+                if view.features.inverse_depths is None:
+                    self.file.drop_inverse_depths(pose.id, and_calibration=view.camera is None)
             self.file.apply(change)
 
     def add_loops(self, loops: Iterable[LoopConstraint], edges: Iterable[Edge]) -> None:

@@ -212,16 +212,20 @@ class MapFile:
                 _put(sql, "inverse_depths", self._row(view.pose.id), 0, self._features, depths)
             self.remember(replace(view, pose=self._poses[self._row(view.pose.id)]))
 
-    def set_setup(self, pose: KeyframePose, calibrated: bool) -> None:
-        """Give a keyframe another mount, and drop a calibration that has proved wrong."""
+    def set_mount(self, pose: KeyframePose) -> None:
         row = self._row(pose.id)
         with self._database.transaction() as sql:
             sql.execute("UPDATE views SET T_body_camera = ? WHERE keyframe = ?", (pack_matrix(pose.T_body_camera), row))
-            if not calibrated:
-                sql.execute("UPDATE views SET camera = NULL WHERE keyframe = ?", (row,))
-                sql.execute("DELETE FROM inverse_depths WHERE keyframe = ?", (row,))
         self._poses[row] = pose
         self._views.pop(pose.id, None)
+
+    def drop_inverse_depths(self, keyframe: KeyframeId, and_calibration: bool) -> None:
+        """They rest on a set-up that has proved wrong."""
+        with self._database.transaction() as sql:
+            sql.execute("DELETE FROM inverse_depths WHERE keyframe = ?", (self._row(keyframe),))
+            if and_calibration:
+                sql.execute("UPDATE views SET camera = NULL WHERE keyframe = ?", (self._row(keyframe),))
+        self._views.pop(keyframe, None)
 
     def set_description(self, keyframe: KeyframeId, description: Array) -> None:
         with self._database.transaction() as sql:

@@ -120,7 +120,7 @@ def fit_delay(steps: Sequence[Step], path: Sequence[Step], rotation: Array) -> f
         return 0.0
     seen = Motions.of([step.sighting.T_older_newer for step in steps if step.sighting]).turns @ rotation.T
     errors: Array = delayed_odometry(steps, path, DELAYS).turns - seen
-    errors -= errors.mean(axis=1, keepdims=True)  # A steady false turn is no offset.
+    errors -= np.median(errors, axis=1, keepdims=True)  # A steady false turn is no offset.
     misfits = np.median(np.linalg.norm(errors, axis=2), axis=1)
     best = int(misfits.argmin())
     return float(DELAYS[best]) if misfits[best] < MAX_UNEXPLAINED * misfits[len(DELAYS) // 2] else 0.0

@@ -20,7 +20,7 @@ MIN_FACTOR = 0.01  # Of the first guess's variance.
 CHI_SQUARED_MEDIAN = 0.455  # With one degree of freedom.
 UNIT_WINDOW = 15  # Steps over which the odometry's unit is compared with that of the images.
 WANDER_SPAN = 20  # Steps. Over fewer, the noise of single steps hides a change of scale.
-MIN_WANDER, ARBITRARY_WANDER = 0.0002**2, 0.003**2  # Variance of the log scale that a step adds.
+MIN_WANDER, ARBITRARY_WANDER = 0.00015**2, 0.003**2  # Variance of the log scale that a metre adds, or a step.
 
 
 class OdometryNoise:
@@ -34,18 +34,17 @@ class OdometryNoise:
         self._unit_changes: deque[tuple[float, float]] = deque(maxlen=WANDER_SPAN)
         self._wander_samples: deque[float] = deque(maxlen=WINDOW)
 
-    @property
-    def scale_wander(self) -> float:
+    def scale_wander(self, moved: float) -> float:
         """The variance that one step adds to the logarithm of the odometry's scale."""
-        least = MIN_WANDER if self.parameters.metric else ARBITRARY_WANDER
+        least = MIN_WANDER * moved if self.parameters.metric else ARBITRARY_WANDER
         return max(least, sum(self._wander_samples) / max(1, len(self._wander_samples)))
 
     def learn(self, *disagreements: Array) -> None:
-        """Take `Step.disagreement` of some steps. What the images' own noise explains is not held against it."""
+        """Take `Step.disagreement` of some steps. Half of what the images claim as their noise is taken off: it sums less."""
         for disagreement in disagreements:
             self._latest.append(disagreement)
             error, first_guess, of_images = np.sum(self._latest, axis=0)
-            self._samples.append((error**2 / CHI_SQUARED_MEDIAN - of_images) / first_guess)
+            self._samples.append((error**2 / CHI_SQUARED_MEDIAN - of_images / 2) / first_guess)
         self.factors = np.maximum(np.sort(self._samples, axis=0)[len(self._samples) // 2], MIN_FACTOR)
 
     def relearn(self, disagreements: list[Array]) -> None:

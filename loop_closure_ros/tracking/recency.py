@@ -1,40 +1,31 @@
-"""Which of a session's keyframes are still in view. A match with one of those is no loop."""
+"""Which of a session's keyframes are still in view. A match with one of those is the robot's own trail, not a loop."""
 
-from collections import deque
+import numpy as np
 
-MAX_ZOOM = 2.0
-MAX_SHIFT = 0.7  # Of the image's side.
-MAX_KEYFRAMES = 100_000
+MAX_ZOOM = 2.5  # As far as two views can be matched.
+RETURN = 0.05  # Of the image's side. A view that the camera has come back towards by so much is revisited.
 
 
 class Recency:
     """Chains the similarity transforms between consecutive images, which needs no calibration."""
 
     def __init__(self) -> None:
-        self._chain: deque[tuple[int, complex, complex]] = deque(maxlen=MAX_KEYFRAMES)
-
-    @property
-    def oldest_in_view(self) -> int:
-        return self._chain[0][0]
+        self.restart(0)
 
     def restart(self, number: int) -> None:
         """Nothing ties this keyframe to those before it."""
-        self._chain.clear()
-        self._chain.append((number, 1 + 0j, 0j))
+        self.oldest_in_view = number
+        self._zooms = np.ones(1, complex)  # From each keyframe in view to the newest.
+        self._shifts = np.zeros(1, complex)
+        self._furthest = np.zeros(1)
 
     def advance(self, number: int, zoom: complex, shift: complex) -> None:
-        """Take the transform from the image before, about the centres of the images."""
-        _, zoom_before, shift_before = self._chain[-1]
-        zoom, shift = zoom * zoom_before, zoom * shift_before + shift
-        self._chain.append((number, zoom, shift))
-        while True:
-            _, old_zoom, old_shift = self._chain[0]
-            zoom_since = zoom / old_zoom
-            shift_since = shift - zoom_since * old_shift
-            if 1 / MAX_ZOOM < abs(zoom_since) < MAX_ZOOM and abs(shift_since) < MAX_SHIFT:
-                break
-            self._chain.popleft()
-        if not 1e-6 < abs(zoom) < 1e6:  # Driving ahead zooms without end.
-            self._chain = deque(
-                ((each, a / old_zoom, b - a / old_zoom * old_shift) for each, a, b in self._chain), MAX_KEYFRAMES
-            )
+        """Take the transform from the image before, about the images' centres and in units of their side."""
+        zooms = np.append(zoom * self._zooms, 1)
+        shifts = np.append(zoom * self._shifts + shift, 0)
+        apart = np.maximum(np.abs(shifts), np.abs(np.log(np.abs(zooms) + 1e-9)) / np.log(MAX_ZOOM))
+        furthest = np.maximum(np.append(self._furthest, 0), apart)
+        left = np.flatnonzero((apart > 1) | (furthest - apart > np.maximum(RETURN, apart / 8)))
+        first = left[-1] + 1 if len(left) else 0
+        self._zooms, self._shifts, self._furthest = zooms[first:], shifts[first:], furthest[first:]
+        self.oldest_in_view = number - len(self._zooms) + 1

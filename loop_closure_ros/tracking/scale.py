@@ -23,7 +23,7 @@ def E(n, d):
 
 
 SCALE_DRIFT = 0.03  # One camera's scale drifts by this share while it moves as far as the scene is away.
-SCALE_DRIFT_BY_TURN = 0.2  # The same for each radian: blur and a rolling shutter pass for parallax.
+SCALE_DRIFT_BY_TURN = 0.15  # The same for each radian: blur and a rolling shutter pass for parallax.
 UNIT_SIGMA = 0.03  # How closely one camera's unit follows the odometry's.
 FRESH_SCALE_SIGMA = 0.3  # Where one camera starts afresh with no odometry, the scene is taken to be as far as before.
 WRONG_UNIT = 1.1  # Odometry is rescaled if depth or stereo shows it to be off by this factor.

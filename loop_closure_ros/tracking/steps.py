@@ -6,6 +6,7 @@ import numpy as np
 
 from loop_closure_ros.geometry.drift import step_sigmas
 from loop_closure_ros.geometry.poses import (
+    IDENTITY,
     Array,
     Pose,
     adjoint,
@@ -25,9 +26,11 @@ from loop_closure_ros.records.keyframes import KeyframePose
 from loop_closure_ros.tracking.odometry_noise import OdometryNoise
 
 AGREEMENT = 38.3  # Chi-squared with six degrees of freedom, at one in a million.
+STUDENT = 4  # Degrees of freedom.
 UNVERIFIED_SIGMAS = 2.0  # Times the learned deviation, or the first guess if that is larger.
 LIFT_METRES = 1.0
-BLIND_RADIANS = 0.5  # The deviation of a step that nothing has measured; its translation's is the scene's range.
+# Deviations of a step without odometry, in radians, scene ranges and log scale alike:
+ROUGH_SIGMA, BLIND_SIGMA = 0.15, 0.5  # If its views overlap, and if they do not.
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Step:
     odometry_unit: float = 1.0  # In the older keyframe's unit.
     sighting: Sighting | None = None
     broken: bool = False
+    rough_rotation: Pose | None = None  # Between the optical frames, for a step that has no other witness.
 
     @property
     def has_odometry(self) -> bool:
@@ -97,6 +101,8 @@ def judge_step(step: Step, noise: OdometryNoise) -> tuple[StepKind, list[Edge]]:
     tolerance = covariance + np.diag(np.maximum(variances, first_guess**2))
     if mahalanobis(error, tolerance) < AGREEMENT:
         kind = StepKind.CONFIRMED
+        # Odometry's errors have heavy tails, so a step that disagrees more than usual counts less, as under Student's t.
+        variances *= max(1.0, (STUDENT + mahalanobis(error, covariance + np.diag(variances))) / (STUDENT + 6))
     elif step.sighting.static and not _in_a_lift(step, motion):
         kind = StepKind.CORRECTED
         slip = np.sqrt((error**2).reshape(2, 3).sum(axis=1))
@@ -115,17 +121,20 @@ def _in_a_lift(step: Step, by_images: Pose) -> bool:
 
 def _unwitnessed(step: Step, kind: StepKind, noise: OdometryNoise) -> Edge:
     if not step.has_odometry:
-        covariance = isotropic(step.scene_range, BLIND_RADIANS)
-        T_older_newer = step.older.T_body_camera @ inverse(step.newer.T_body_camera)
-        similarity = from_pose(T_older_newer, covariance, scale_variance=1.0)
-        return Edge(step.older.id, step.newer.id, EdgeKind.TRACKING, *similarity, StepKind.BROKEN)
+        rotation, sigma = step.rough_rotation, ROUGH_SIGMA
+        if rotation is None:
+            rotation, sigma, kind = IDENTITY, BLIND_SIGMA, StepKind.BROKEN
+        T_older_newer = step.older.T_body_camera @ rotation @ inverse(step.newer.T_body_camera)
+        similarity = from_pose(T_older_newer, isotropic(sigma * step.scene_range, sigma), scale_variance=sigma**2)
+        return Edge(step.older.id, step.newer.id, EdgeKind.TRACKING, *similarity, kind)
     first_guess = step_sigmas(step.by_odometry(), noise.parameters, step.metre)
     variances = np.maximum(UNVERIFIED_SIGMAS**2 * noise.factors, 1) * first_guess**2
     return _odometry_edge(step, kind, variances, noise)
 
 
 def _odometry_edge(step: Step, kind: StepKind, variances: Array, noise: OdometryNoise) -> Edge:
-    similarity = from_pose(step.by_odometry(), np.diag(variances), scale_variance=noise.scale_wander)
+    motion = step.by_odometry()
+    similarity = from_pose(motion, np.diag(variances), scale_variance=noise.scale_wander(distance(motion)))
     return Edge(step.older.id, step.newer.id, EdgeKind.ODOMETRY, *similarity, kind)
 
 

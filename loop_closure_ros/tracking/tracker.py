@@ -9,7 +9,7 @@ from loop_closure_ros.features.coherence import distinct, normalised_keypoints, 
 from loop_closure_ros.features.correspondences import image_similarity
 from loop_closure_ros.features.matching import Matches
 from loop_closure_ros.geometry.camera import Camera
-from loop_closure_ros.geometry.poses import angle, log
+from loop_closure_ros.geometry.poses import angle, distance, log
 from loop_closure_ros.parameters.camera import OdometryParameters
 from loop_closure_ros.records.edges import Edge, EdgeKind, StepKind
 from loop_closure_ros.records.inputs import NANOSECONDS
@@ -29,6 +29,7 @@ from loop_closure_ros.tracking.visual_odometry import (
     camera_motion,
     match_neighbours,
     measure_step,
+    rough_rotation,
     updated_inverse_depths,
 )
 
@@ -129,6 +130,7 @@ class Tracker:
         self._note_view(previous.view, view, matches)
         tracked = self._witness(previous, view, matches)
         shared = len(matches.a)
+        rough = None if tracked else rough_rotation(previous.view, view, matches)
         if tracked is not None:
             bypass = self._last_clear
             if bypass is not None and (extra := self._edges_around(bypass, tracked.view)):
@@ -147,7 +149,7 @@ class Tracker:
         else:
             self._last_clear = None
         step = self._step(self._odometry_start(previous.view.pose, view.pose), view.pose)
-        step = replace(step, broken=shared < MIN_INLIERS and self._should_share(previous, view))
+        step = replace(step, broken=shared < MIN_INLIERS and self._should_share(previous, view), rough_rotation=rough)
         self._steps.append(step)
         kind, edges = judge_step(step, self.noise)
         tracked.kind = tracked.kind or kind
@@ -285,15 +287,35 @@ class Tracker:
         tracked.view = replace(tracked.view, pose=poses[tracked.view.pose.id])
         for index, reference in enumerate(self._references):
             view = replace(reference.view, pose=poses[reference.view.pose.id])
+            if tracked.invalidates_loops and view.unit is not Unit.SENSOR:
+                view = view.with_inverse_depths(None)
             self._references[index] = replace(reference, view=view)
+        if tracked.invalidates_loops:
+            tracked.view = self._references[-1].view
+            tracked.deepened = None
 
     def _rejudge(self, tracked: Tracked, steps: list[Step]) -> None:
-        if not self.checks.trusted:
+        if tracked.invalidates_loops and (tracked.view.unit is not Unit.SENSOR or not self.checks.trusted):
             self.scale = Scale()
-            steps = [replace(step, sighting=None, broken=False, odometry_unit=1.0) for step in steps]
+            self.noise = OdometryNoise(self.noise.parameters)
+            steps = list(map(_at_odometry_scale, steps))
+        if not self.checks.trusted:
+            steps = [
+                replace(step, sighting=None, broken=False, rough_rotation=None, odometry_unit=1.0) for step in steps
+            ]
         elif self._count <= EARLY_STEPS:
             steps = [replace(step, odometry_unit=self.scale.odometry_unit) for step in steps]
         witnessed = [step for step in steps if step.has_odometry and step.sighting and step.sighting.static]
         self.noise.relearn([step.disagreement(self.noise.parameters) for step in witnessed])
         self._steps = deque(steps, maxlen=WINDOW)
         tracked.edges = [edge for step in steps for edge in judge_step(step, self.noise)[1]]
+
+
+def _at_odometry_scale(step: Step) -> Step:
+    """One camera's unit has followed the odometry through a wrong set-up, so only the step's direction is kept."""
+    motion = camera_motion(step.older, step.newer)
+    if step.sighting is None or motion is None or not distance(step.sighting.T_older_newer):
+        return step
+    T_older_newer = step.sighting.T_older_newer.copy()
+    T_older_newer[:3, 3] *= distance(motion) / distance(T_older_newer)
+    return replace(step, sighting=replace(step.sighting, T_older_newer=T_older_newer, scale=1.0))

@@ -15,6 +15,7 @@ from loop_closure_ros.geometry.relative_pose import (
     has_depth,
     pose_from_depth,
     pose_from_rays,
+    rotation_alone,
 )
 from loop_closure_ros.records.keyframes import KeyframePose, Unit, View
 
@@ -87,6 +88,15 @@ def measure_step(reference: Reference, view: View, matches: Matches, guess: Pose
         return max(steps, key=lambda step: step.static_points + step.consistent.sum())
     motion = _without_scale(a, b, guess)
     return None if motion is None else VisualStep(reference, matches, motion, has_scale=False)
+
+
+def rough_rotation(older: View, newer: View, matches: Matches) -> Pose | None:
+    """Views that share many features show roughly how far the camera turned, even if no motion fits them."""
+    if older.camera is None or newer.camera is None:
+        return None
+    a, b = observations(older, matches.a), observations(newer, matches.b)
+    valid = np.isfinite(a.rays[:, 0] + b.rays[:, 0])
+    return rotation_alone(a.select(valid), b.select(valid)).T_a_b if valid.sum() >= 2 * MIN_INLIERS else None
 
 
 def triangulated(view: View, neighbours: Iterable[View]) -> View:

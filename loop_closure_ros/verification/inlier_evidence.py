@@ -15,7 +15,7 @@ FULL_QUALITY = 0.4  # A match that passes Lowe's ratio test at 0.6 counts whole.
 CHANCE_SCORE = 4.0
 CHANCE_BY_RUNNER_UP = (0.195, 0.235), (20.0, CHANCE_SCORE)
 BESIDE, COVERED = 0.06, 0.08  # Of the image's side: about the spacing of the inliers in a poor true match.
-FULL_REPEATABILITY = 0.66  # From here on, a match is so good that the rest of the view has no excuse.
+FULL_REPEATABILITY = 0.55  # From here on, a match is so good that the rest of the view has no excuse.
 
 
 def weigh_inliers(a: View, b: View, found: Correspondences, min_coverage: float) -> Evidence:

@@ -38,7 +38,7 @@ MISFIT_POWER = 4  # The more points do not fit, the more of those that do are wr
 # The largest deviations, from the images alone, at which each part of a pose is still worth publishing.
 MAX_ROTATION_SIGMA = math.radians(1.75)
 MAX_TRANSLATION_SIGMA = 0.025  # Of the scene's range, and no more than
-MAX_TRANSLATION_SIGMA_METRES = 0.3
+MAX_TRANSLATION_SIGMA_METRES = 0.2
 MAX_BEARING_SIGMA = 0.2
 UNIT_SIGMAS = {Unit.SENSOR: 0.005, Unit.ODOMETRY: 0.03, Unit.ARBITRARY: 0.03}  # Of inverse depths, all alike.
 FLOOR = 0.0005  # Radians, and of the scene's range: corners shift with the viewpoint.
@@ -63,6 +63,12 @@ def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, am
     valid = np.isfinite(a.rays[:, 0] + b.rays[:, 0])
     a, b = a.select(valid), b.select(valid)
     found = pose_from_depth(a, b, same_unit=match.unit is query.unit is Unit.SENSOR)
+    if found is not None and found.scale_variance >= UNMEASURED and Unit.ARBITRARY in (match.unit, query.unit):
+        # An arbitrary unit is of use only through its ratio to the other.
+        ends = (
+            seen.without_depth() if view.unit is Unit.ARBITRARY else seen for view, seen in ((match, a), (query, b))
+        )
+        found = pose_from_depth(*ends, same_unit=False)
     if found is not None and _is_sound(found):
         return _full_pose(match, query, _widened(found, ambiguity), setup)
     found = pose_from_rays(a, b) if len(a.rays) >= 8 else None
@@ -107,9 +113,8 @@ def _full_pose(match: View, query: View, found: Adjustment, setup: SetupErrors) 
 
 def _metres_per_unit(match: View, query: View, found: Adjustment) -> float | None:
     """Of the unit that `found` is in, from the better of the two views. None if neither knows."""
-    if found.scale_variance >= UNMEASURED:  # Only one view had inverse depths.
-        known = [view.unit for view in (match, query) if view.features.inverse_depths is not None]
-        return None if Unit.ARBITRARY in known else 1.0
+    if found.scale_variance >= UNMEASURED:  # The view that gave the inverse depths gave the unit.
+        return 1.0
     for unit in (Unit.SENSOR, Unit.ODOMETRY):
         if match.unit is unit:
             return 1.0
