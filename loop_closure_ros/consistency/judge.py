@@ -174,7 +174,8 @@ class Judge:
         best.track = track = best.track or Track(best.match)
         number = best.match.edge.target.number
         loops = []
-        for earlier in track.pending if overrules or not track.refusals else ():
+        borne_out = number <= track.last.edge.target.number + 2 and (overrules or not track.refusals)
+        for earlier in track.pending if borne_out else ():
             if earlier.edge.target.number > max(self._last_closed, number - MOST_LATE - 1):
                 loops.append(earlier if _strength(earlier) <= _strength(best.match) else _without_pose(earlier))
         loops = [loop for loop in loops if loop.edge.source in self.network and loop.edge.target in self.network]
@@ -198,6 +199,8 @@ class Judge:
             if each.doubt == "gate" and track.confirmed:  # One stray pose does not put a run in doubt.
                 track = Track(each.match)
             extended.append(track)
+            if each.match.edge.target.number > track.last.edge.target.number + 2:  # What waits is no longer borne out.
+                track.pending = []
             track.last = each.match
             track.log_odds = each.log_odds
             refused = each.doubt == "gate"

@@ -14,6 +14,7 @@ REACH = 0.2  # Of the image's side: how far away a neighbour may be.
 NEAREST = 0.012  # Of the image's side: anything closer is the same corner at another scale.
 MAX_ZOOM = 2.5
 SLACK = 0.2  # Of the distance to the neighbour: room for perspective and parallax.
+BESIDE = 0.06  # Of the image's side: about the spacing of the inliers in a poor true match.
 MOST_NEIGHBOURS = 12
 MIN_SUPPORT = 4
 
@@ -74,3 +75,14 @@ def distinct(keypoints: Array) -> Array:
             for j in range(len(later)):
                 later[j] &= (later_x[j] - x[i]) ** 2 + (later_y[j] - y[i]) ** 2 >= np.float32(NEAREST**2)
     return kept
+
+
+@compiled
+def overlap(keypoints: Array, matched: Array) -> float:
+    """The share of an image's keypoints that lie among those that another image has matched."""
+    x, y = keypoints.real.copy(), keypoints.imag.copy()
+    among = np.zeros(len(x), np.bool_)
+    for centre in matched:
+        for i in range(len(x)):
+            among[i] |= (x[i] - centre.real) ** 2 + (y[i] - centre.imag) ** 2 < np.float32(BESIDE**2)
+    return among.sum() / max(1, len(x))

@@ -1,4 +1,7 @@
-"""Features that stay put in the image while the scene moves: a bonnet, a lens rim, an overlay. They match anywhere."""
+"""Features that stay put in the image while the scene moves: a bonnet, an overlay, a projector's dots.
+
+They match anywhere, and would hold tracking back.
+"""
 
 from collections import deque
 
@@ -13,9 +16,8 @@ from loop_closure_ros.records.keyframes import Features
 THUMBNAIL = (32, 24)
 CHANGED_LEVELS = 0.3  # Of the thumbnail's standard deviation.
 CHANGED_SHARE = 0.25
-REMEMBERED_VIEWS = 6
-MAX_DISTANCE = 0.2
-MAX_SHIFT_SIGMAS = 1.5
+REMEMBERED_VIEWS, COMPARED_VIEWS = 16, 4
+MAX_DISTANCE = 0.28  # Between descriptors. Loose, since a projector's dots lie on another background each time.
 MAX_SHAKE = 0.016  # Of the image's side.
 BUCKETS = 64
 GRID = 24
@@ -41,18 +43,17 @@ class FixedFeatures:
         mean, spread = cv2.meanStdDev(thumbnail)
         thumbnail = (thumbnail - mean.item()) / (spread.item() + 1)
         others = [seen for old, seen in self._views if _differ(old, thumbnail)]
-        shifts = np.full(len(features), np.inf)
-        for seen in others[:1] + others[2:3]:  # The scene has moved most since the older ones.
-            pairs, apart = _near(features.pixels, MAX_SHAKE * image.size**0.5, seen.pixels)
+        fixed = np.zeros(len(features), bool)
+        for seen in others[:COMPARED_VIEWS]:  # The scene has moved most since the older ones.
+            pairs = _near(features.pixels, MAX_SHAKE * image.size**0.5, seen.pixels)
             alike = descriptor_distances(features.descriptors, seen.descriptors, pairs) < MAX_DISTANCE
-            np.minimum.at(shifts, pairs[alike, 0], apart[alike])
+            fixed[pairs[alike, 0]] = True
         cells = (features.pixels * (GRID / width, GRID / height)).astype(int).clip(0, GRID - 1) @ (1, GRID)
         if len(others) == len(self._views):
             self._views.append((thumbnail, features))
-            counts = np.bincount(2 * cells + np.isfinite(shifts), minlength=self._counts.size)
+            counts = np.bincount(2 * cells + fixed, minlength=self._counts.size)
             self._counts = MEMORY * self._counts + counts.reshape(self._counts.shape)
-        moving = (shifts > MAX_SHIFT_SIGMAS * features.sigmas) & ~self._fixed_cells()[cells]
-        return features.select(moving)
+        return features.select(~fixed & ~self._fixed_cells()[cells])
 
     def _fixed_cells(self) -> Array:
         moved, still = cv2.boxFilter(self._counts, -1, (3, 3), normalize=False).reshape(-1, 2).T
@@ -65,20 +66,20 @@ def _differ(a: Array, b: Array) -> bool:
 
 
 @compiled
-def _near(pixels: Array, reach: float, others: Array) -> tuple[Array, Array]:
-    """Index pairs of the pixels within `reach` of one of `others`, and how far apart each pair is."""
+def _near(pixels: Array, reach: float, others: Array) -> Array:
+    """Index pairs of the pixels within `reach` of one of `others`."""
     first, following = np.full((BUCKETS, BUCKETS), -1, np.int32), np.empty(len(others), np.int32)
     for j in range(len(others)):
         row, column = int(others[j, 1] / (2 * reach)) % BUCKETS, int(others[j, 0] / (2 * reach)) % BUCKETS
         following[j], first[row, column] = first[row, column], j
-    pairs, apart, count = np.empty((8 * len(pixels), 2), np.int64), np.empty(8 * len(pixels)), 0
+    pairs = np.empty((8 * len(pixels), 2), np.int64)
+    count = 0
     for i in range(len(pixels)):
         top, left = int(pixels[i, 1] / (2 * reach) - 0.5), int(pixels[i, 0] / (2 * reach) - 0.5)
         for corner in range(4):
             j = first[(top + corner // 2) % BUCKETS, (left + corner % 2) % BUCKETS]
             while j >= 0 and count < len(pairs):
                 pairs[count, 0], pairs[count, 1] = i, j
-                apart[count] = max(abs(others[j, 0] - pixels[i, 0]), abs(others[j, 1] - pixels[i, 1]))
-                count += apart[count] <= reach
+                count += max(abs(others[j, 0] - pixels[i, 0]), abs(others[j, 1] - pixels[i, 1])) <= reach
                 j = following[j]
-    return pairs[:count], apart[:count]
+    return pairs[:count]

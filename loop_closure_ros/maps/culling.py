@@ -1,7 +1,7 @@
 """Dropping the keyframes that add nothing to the map, so that a route driven again stops growing it.
 
-A keyframe is covered if a loop shows that the map holds most of its points. It is redundant if its two neighbours are
-covered too, so the first and the last of such a stretch stay. It is dropped only once its loop has been screened.
+A keyframe is covered if a loop shows that the map holds most of its points. It is redundant if its two neighbours close
+loops too, so the first and the last of such a stretch stay. It is dropped only once its loop has been screened.
 """
 
 from collections import deque
@@ -15,7 +15,8 @@ from loop_closure_ros.records.keyframes import KeyframeId
 from loop_closure_ros.records.loops import Match
 
 MIN_INLIERS = 30
-MIN_OVERLAP = 0.7  # Share of a keyframe's features that lie among the loop's inliers.
+MIN_OVERLAP = 0.5  # Share of a keyframe's features that lie among the loop's inliers, and at least
+STEP_SHARE = 0.7  # so much of the share that its own predecessor has in common with it.
 SCREENING_KEYFRAMES = 12  # For which a loop must have stood.
 
 
@@ -23,31 +24,30 @@ class Culling:
     """Follows one session. An index cannot forget, so a keyframe that may be dropped is kept out of it."""
 
     def __init__(self) -> None:
-        self._undecided: KeyframeId | None = None
-        self._covers: deque[EdgeId | None] = deque([None, None], maxlen=2)  # Of the last two keyframes.
+        self._last: EdgeId | None = None  # The loop of the keyframe that was judged last.
+        self._undecided: EdgeId | None = None  # The same, if it covers that keyframe.
         self._redundant: deque[EdgeId] = deque()  # The loop that covers each.
 
     def stored(self, keyframe: KeyframeId) -> list[KeyframeId]:
         """Take note of a new keyframe, and return it if it is needed whatever its verdict."""
-        last = self._covers[-1]
-        if last is None or last.target.number != keyframe.number - 1:
+        if self._last is None or self._last.target.number != keyframe.number - 1:
             return [*self._release(), keyframe]
         return []
 
-    def judged(self, keyframe: KeyframeId, loop: Match | None) -> list[KeyframeId]:
+    def judged(self, keyframe: KeyframeId, loop: Match | None, step_overlap: float) -> list[KeyframeId]:
         """Take the loop that could stand in for a keyframe, and return those keyframes that prove to be needed."""
-        covered = loop and loop.constraint.inliers >= MIN_INLIERS and loop.evidence.overlap >= MIN_OVERLAP
-        before = self._covers[-1]
-        follows = before is not None and before.target.number == keyframe.number - 1
-        self._covers.append(loop.edge.id if loop and covered else None)
+        follows = self._last is not None and self._last.target.number == keyframe.number - 1
+        self._last = None if loop is None else loop.edge.id
         if not follows:
             return []
-        if not covered:
+        if loop is None:
             return [*self._release(), keyframe]
-        if self._undecided is not None and before is not None:
-            self._redundant.append(before)
-        self._undecided = keyframe
-        return []
+        if self._undecided is not None:
+            self._redundant.append(self._undecided)
+        enough = max(MIN_OVERLAP, STEP_SHARE * step_overlap)
+        covered = loop.constraint.inliers >= MIN_INLIERS and loop.evidence.overlap >= enough
+        self._undecided = self._last if covered else None
+        return [] if covered else [keyframe]
 
     def screened(self, newest: int) -> list[EdgeId]:
         """The loops of the redundant keyframes that may go, now that the session has reached this number."""
@@ -60,14 +60,14 @@ class Culling:
         """The keyframes that are needed after all, because their loop has gone or the session has ended."""
         spared = [loop.target for loop in self._redundant if is_affected(loop)]
         self._redundant = deque(loop for loop in self._redundant if not is_affected(loop))
-        if self._covers[-1] is not None and is_affected(self._covers[-1]):
-            self._covers.append(None)
+        if self._last is not None and is_affected(self._last):
+            self._last = None
             spared += self._release()
         return spared
 
     def _release(self) -> list[KeyframeId]:
-        keyframe, self._undecided = self._undecided, None
-        return [] if keyframe is None else [keyframe]
+        loop, self._undecided = self._undecided, None
+        return [] if loop is None else [loop.target]
 
 
 def marginalised(keyframe: KeyframeId, anchor: KeyframeId, network: Network) -> GraphChange:

@@ -13,6 +13,7 @@ from loop_closure_ros.records.edges import Edge
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, SessionId
 
 SAME_PLACE = 3  # Keyframes each way.
+OTHER_PASS = 30  # Keyframes.
 RUNNER_UP_SHARE = 0.4  # Of the best similarity; less is not worth verifying.
 LIKELY_ENOUGH = 0.1
 FOLLOWING_SPREAD = 2.0  # Keyframes.
@@ -73,18 +74,24 @@ class Retrieval:
             slots[rank]: np.exp(-(((rank - centre) / spread) ** 2) / 2) for rank in ranks if searchable[slots[rank]]
         }
 
-    def nearest(self, query: KeyframePose, ways: Ways, scene_range: float, searchable: Array) -> Nearest | None:
-        """The keyframe whose view is most like the predicted one. It needs no similarity, and so helps in poor light."""
+    def nearest(self, query: KeyframePose, ways: Ways, scene_range: float, searchable: Array) -> list[Nearest]:
+        """The keyframe whose view is most like the predicted one, and the best of an earlier pass.
+
+        They need no similarity, and so help in poor light.
+        """
         T_camera_body = inverse(query.T_body_camera)
         axes, centres = (T_camera_body[:3] @ ways.S_start_keyframes @ query.T_body_camera[:, 2:]).transpose(2, 0, 1)
         turned = np.arctan2(np.hypot(axes[:, 0], axes[:, 1]), axes[:, 2])
         distances = turned + np.sqrt((centres**2).sum(axis=1)) / scene_range
         near = np.flatnonzero(distances < MAX_VIEW_DISTANCE)
+        found: list[Nearest] = []
         for rank in near[distances[near].argsort()]:
             slot = self._slots.get(ways.keyframe(rank))
-            if slot is not None and searchable[slot]:
-                return Nearest(slot, float(distances[rank]))
-        return None
+            if slot is not None and searchable[slot] and (not found or slot < found[0].slot - OTHER_PASS):
+                found.append(Nearest(slot, float(distances[rank])))
+                if len(found) == 2:
+                    break
+        return found
 
     def _peaks(self, similarity: Array, count: int) -> list[int]:
         peaks: list[int] = []

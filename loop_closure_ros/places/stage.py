@@ -59,6 +59,7 @@ class _Session:
     judge: Judge
     culling: Culling = field(default_factory=Culling)
     newest: int = 0
+    step_overlap: float = 1.0  # The newest keyframe's.
     predicted: KeyframeId | None = None  # The candidate that should match the newest keyframe.
 
 
@@ -118,6 +119,7 @@ class PlaceStage:
         session = self._session_of(prepared.view.pose.id)
         tracked = prepared.tracked = session.tracker.track(prepared.view)
         prepared.view = tracked.view
+        session.step_overlap = tracked.overlap
         prepared.change = self._keeper.connect(tracked.view.pose, tracked.edges, tracked.revised)
         if tracked.kind is not None:
             self.counts[f"steps.{tracked.kind.value}"] += 1
@@ -145,10 +147,9 @@ class PlaceStage:
         session.predicted = None
         if query.T_odom_body is not None or prepared.view.camera is not None:
             nearest = self._retrieval.nearest(query, ways, session.tracker.scene_range, searchable)
-            if nearest is not None:
-                slots = list(dict.fromkeys([*slots[: count > 1], nearest.slot, *slots]))[:count]
-                if nearest.view_distance < MAX_VIEW_DISTANCE / 2 and prepared.view.is_rich:
-                    session.predicted = keyframes[nearest.slot]
+            slots = list(dict.fromkeys([*slots[: count // 2], *(each.slot for each in nearest), *slots]))[:count]
+            if nearest and nearest[0].view_distance < MAX_VIEW_DISTANCE / 2 and prepared.view.is_rich:
+                session.predicted = keyframes[nearest[0].slot]
 
         following = leading is not None and session.judge.is_following(leading)
         expected = self._retrieval.expected(query.id, searchable, last) if following else {}
@@ -191,7 +192,7 @@ class PlaceStage:
 
         if query in self.map and not self.map.read_only:
             cover = decision.loops[-1] if decision.loops and not self.config.keyframes.keep_all else None
-            self._admit(session.culling.judged(query, cover))
+            self._admit(session.culling.judged(query, cover, session.step_overlap))
             if not session.judge.runs.unscreened:
                 self._cull(session, query.number)
         retractions, self._retractions = self._retractions, []

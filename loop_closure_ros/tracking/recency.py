@@ -2,7 +2,8 @@
 
 import numpy as np
 
-MAX_ZOOM = 2.5  # As far as two views can be matched.
+ZOOM = 4.0  # It takes a view as far away as a shift by the image's side does.
+MAX_APART = 3.0  # In sides. The chain follows the near features, and distant ones stay in view for longer.
 RETURN = 0.05  # Of the image's side. A view that the camera has come back towards by so much is revisited.
 
 
@@ -23,9 +24,9 @@ class Recency:
         """Take the transform from the image before, about the images' centres and in units of their side."""
         zooms = np.append(zoom * self._zooms, 1)
         shifts = np.append(zoom * self._shifts + shift, 0)
-        apart = np.maximum(np.abs(shifts), np.abs(np.log(np.abs(zooms) + 1e-9)) / np.log(MAX_ZOOM))
+        apart = np.maximum(np.abs(shifts), np.abs(np.log(np.abs(zooms) + 1e-9)) / np.log(ZOOM))
         furthest = np.maximum(np.append(self._furthest, 0), apart)
-        left = np.flatnonzero((apart > 1) | (furthest - apart > np.maximum(RETURN, apart / 8)))
+        left = np.flatnonzero((apart > MAX_APART) | (furthest - apart > np.maximum(RETURN, apart / 8)))
         first = left[-1] + 1 if len(left) else 0
         self._zooms, self._shifts, self._furthest = zooms[first:], shifts[first:], furthest[first:]
         self.oldest_in_view = number - len(self._zooms) + 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from loop_closure_ros.features.coherence import distinct, normalised_keypoints, side
+from loop_closure_ros.features.coherence import distinct, normalised_keypoints, overlap, side
 from loop_closure_ros.features.correspondences import image_similarity
 from loop_closure_ros.features.matching import Matches
 from loop_closure_ros.geometry.camera import Camera
@@ -53,6 +53,7 @@ class Tracked:
     revised: list[KeyframePose] = field(default_factory=list)  # Earlier keyframes whose set-up proved wrong.
     invalidates_loops: bool = False  # That was so wrong that the session's loops are too.
     oldest_in_view: int = 0
+    overlap: float = 1.0  # Share of the features that lie among those which the predecessor has too.
 
 
 class Tracker:
@@ -200,6 +201,8 @@ class Tracker:
             if step.has_odometry and view.unit is not Unit.SENSOR and self.scale.settled:
                 self.noise.learn_scale(np.log(unit), sighting.scale_variance)
             static[visual.matches.b[visual.consistent]] = True
+            keypoints = normalised_keypoints(view)
+            tracked.overlap = overlap(keypoints, keypoints[visual.matches.b[visual.consistent]])
             self._take_depths(tracked, visual, factor, unit)
         self.depth_noise.learn(visual, view)
         seconds = max(view.pose.stamp - reference.view.pose.stamp, 1) / NANOSECONDS

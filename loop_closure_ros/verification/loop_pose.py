@@ -43,7 +43,7 @@ MAX_BEARING_SIGMA = 0.2
 UNIT_SIGMAS = {Unit.SENSOR: 0.005, Unit.ODOMETRY: 0.03, Unit.ARBITRARY: 0.03}  # Of inverse depths, all alike.
 FLOOR = 0.0005  # Radians, and of the scene's range: corners shift with the viewpoint.
 SAME_VIEW_RADIANS = math.radians(15)  # How far two cameras whose images match are turned, and
-SAME_VIEW_SHARE = 0.3  # how far they are apart, of the scene's range,
+SAME_VIEW_SHARE = 0.4  # how far they are apart, of the scene's range,
 SAME_VIEW_METRES = 2.0  # or where that is unknown.
 
 

@@ -48,7 +48,7 @@ class VerificationStage:
         if found is None:
             return Rejection(view.pose.id, "few_inliers")
         evidence = weigh_inliers(query, view, found, self.limits.min_coverage)
-        if evidence.score < (1 if candidate.continues else 1.5) * CHANCE_SCORE:
+        if evidence.score < CHANCE_SCORE:
             return Rejection(view.pose.id, "ambiguous_matches")
         if not 1 / MAX_ZOOM < abs(found.zoom) < MAX_ZOOM:
             return Rejection(view.pose.id, "distant_view")

@@ -236,7 +236,9 @@ def test_reindexing_to_other_features_keeps_the_ranges(path):
     measured = view.features.select(np.isfinite(view.features.inverse_depths[:, 0]))
     columns, rows = measured.pixels.round().astype(int).T
     nearness = view.camera.rays(measured.pixels)[:, 2] / depth[rows, columns].clip(0.01)
-    assert len(measured) > 0.5 * len(view.features) and np.median(abs(measured.inverse_depths[:, 0] / nearness - 1)) < 0.01
+    assert (
+        len(measured) > 0.5 * len(view.features) and np.median(abs(measured.inverse_depths[:, 0] / nearness - 1)) < 0.01
+    )
 
 
 def test_reindexing_into_a_copy_overwrites_nothing(path, tmp_path):
