@@ -15,8 +15,17 @@ from loop_closure_ros.maps.damage.values import Column, fault_in
 from loop_closure_ros.maps.database import APPLICATION_ID, OWNER_ONLY, connect, explained
 from loop_closure_ros.maps.encoding import unpack_array
 from loop_closure_ros.maps.progress import progress
-from loop_closure_ros.maps.schema import FORMAT_VERSION, SINCE_FORMAT_1, SINCE_FORMAT_2
+from loop_closure_ros.maps.schema import OWNER, SINCE_FORMAT_1, SINCE_FORMAT_2
 
+FORMAT_1 = f"""{SINCE_FORMAT_1.replace("T_odom_body BLOB,", "T_odom_body BLOB, T_body_camera BLOB NOT NULL,")}
+CREATE TABLE features (
+    keyframe {OWNER} PRIMARY KEY, width INTEGER NOT NULL, height INTEGER NOT NULL, camera TEXT,
+    pixels BLOB NOT NULL, sigmas BLOB NOT NULL, descriptors BLOB NOT NULL, nearness BLOB);
+CREATE TABLE images (
+    keyframe {OWNER} PRIMARY KEY, image BLOB NOT NULL, depth BLOB,
+    right_image BLOB, right_camera TEXT, T_camera_right BLOB);
+"""
+SCHEMAS = {2: SINCE_FORMAT_1 + SINCE_FORMAT_2, 1: FORMAT_1}
 PAGE_SIZE = 4096  # SQLite's default, with which maps are made.
 KEYED_BY_ROWID = ("keyframes", "descriptions", "graph", "features", "images")  # Their first column is stored as NULL.
 
@@ -38,10 +47,9 @@ def salvage(source: Path, target: Path) -> Salvaged:
         try:
             version, damaged = _copy_tables(source, sql)
         except DamagedMapError:
-            sql.execute("ROLLBACK")
             version, damaged = _copy_without_schema(source, sql)
         salvaged = _drop_incomplete(version, damaged, sql)
-        if damaged and not sql.execute("SELECT 1 FROM keyframes").fetchone():
+        if damaged and not _has_keyframes(sql):
             raise MapError(f"no keyframe of {source} can be read: it is no map, or damaged beyond repair")
         _restore_feature_kind(version, sql)
         sql.execute(f"PRAGMA application_id = {APPLICATION_ID}")
@@ -68,10 +76,18 @@ def _copy_tables(source: Path, sql: sqlite3.Connection) -> tuple[int, list[str]]
 
 
 def _copy_without_schema(source: Path, sql: sqlite3.Connection) -> tuple[int, list[str]]:
-    """With the first page or the schema damaged, SQLite reads nothing. The rows are taken to be of today's format."""
-    sql.executescript(f"BEGIN; {SINCE_FORMAT_1} {SINCE_FORMAT_2}")
-    _insert_stray_rows(stray_rows(source, PAGE_SIZE, []), TABLES[FORMAT_VERSION], sql)
-    return FORMAT_VERSION, list(TABLES[FORMAT_VERSION])
+    """With the first page or the schema damaged, SQLite reads nothing. The format is the one that keyframes fit."""
+    for version, schema in SCHEMAS.items():
+        sql.execute("ROLLBACK")
+        sql.executescript(f"BEGIN; {schema}")
+        _insert_stray_rows(stray_rows(source, PAGE_SIZE, []), TABLES[version], sql)
+        if _has_keyframes(sql):
+            break
+    return version, list(TABLES[version])
+
+
+def _has_keyframes(sql: sqlite3.Connection) -> bool:
+    return sql.execute("SELECT 1 FROM keyframes").fetchone() is not None
 
 
 def _insertion(table: str, columns: list[Column]) -> str:
