@@ -25,6 +25,7 @@ class PlaceIndex:
 
     def __init__(self, backend: Backend, map_file: MapFile) -> None:
         self._map = map_file
+        self._can_train = True
         self.keyframes = [pose.id for pose in map_file.poses()]
         try:
             self.adopt(backend)
@@ -64,12 +65,17 @@ class PlaceIndex:
 
     @property
     def wants_training(self) -> bool:
-        return self._wants_training(self.backend)
+        return self._can_train and self._wants_training(self.backend)
 
     def train(self) -> None:
-        with self._map.atomically():
-            backend = self._rebuilt(self.backend)
-        self._switch_to(backend)
+        try:
+            with self._map.atomically():
+                backend = self._rebuilt(self.backend)
+        except DamagedMapError as error:
+            self._can_train = False
+            log.warning("the back end is not trained again until the map is repaired: %s", error)
+        else:
+            self._switch_to(backend)
 
     def _switch_to(self, backend: Backend) -> None:
         self.backend = backend

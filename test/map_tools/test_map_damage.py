@@ -6,6 +6,7 @@ from sites import FORMAT_1, PAGE, ask, command, copied, drive, mapped, opened, p
 
 from loop_closure_ros.maps.damage.check import find_damage
 from loop_closure_ros.maps.placement import solved_graph
+from loop_closure_ros.places.backends.voting import Voting
 
 TABLES = "keyframes views view_images view_features inverse_depths descriptions edges loops graph properties"
 
@@ -82,6 +83,14 @@ def test_any_page_of_a_format_1_map(tmp_path):
         repaired(path).unlink()
 
 
+def test_a_format_1_map_without_its_first_page(tmp_path):
+    path = copied(FORMAT_1, tmp_path)
+    zero_page(path, 1)
+    with opened(repaired(path)) as new, opened(FORMAT_1) as old:
+        assert [new.jpeg(pose.id) for pose in new.poses()] == [old.jpeg(pose.id) for pose in old.poses()]
+        assert [(loop.id, why) for loop, why in new.loops()] == [(loop.id, why) for loop, why in old.loops()]
+
+
 def test_a_truncated_map_keeps_its_older_keyframes(first, tmp_path):
     path = tmp_path / "cut.db"
     path.write_bytes(first.read_bytes()[: first.stat().st_size * 3 // 4 + 100])
@@ -115,3 +124,13 @@ def test_a_run_goes_on_without_a_damaged_keyframe(first, tmp_path, caplog, table
     damaged = pipeline.place.map.damaged
     assert damaged and caplog.text.count("going on without keyframe") == len(damaged)
     assert len(pipeline.loops) >= 12
+
+
+def test_a_damaged_keyframe_puts_training_off(tmp_path, caplog, monkeypatch):
+    path = tmp_path / "map.db"
+    mapped(path, drive(2, 0.1))
+    ask(path, "UPDATE view_images SET image = substr(image, 1, 2000) WHERE keyframe = 2")
+    monkeypatch.setattr(Voting, "wants_training", lambda _, keyframes: keyframes > 8)
+    monkeypatch.setattr(Voting, "train", lambda _, samples: list(samples) and {})
+    assert len(mapped(path, drive(3, 0.1), "keyframes.keep_all:=true").keyframes) == 6
+    assert caplog.text.count("not trained again") == 1

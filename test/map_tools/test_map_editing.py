@@ -83,7 +83,7 @@ def test_removed_keyframes_are_gone_and_the_rest_stay_where_they_were(both, tmp_
     before = poses_by_stamp(both)
     gone = {stamp for stamp, pose in before.items() if goes(stamp, *pose[:2, 3])}
     assert gone and poses_by_stamp(new).keys() == before.keys() - gone
-    assert most_moved(both, new) < 0.1
+    assert most_moved(both, new) < 0.25  # Without its loops, a session relaxes to its own drift.
     data = new.read_bytes()
     for stamp, image in ask(both, "SELECT stamp, image FROM keyframes JOIN view_images ON keyframe = id"):
         pieces = [image[start : start + 64] for start in (1000, 3000, 6000)]

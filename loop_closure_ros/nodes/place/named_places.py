@@ -1,6 +1,5 @@
 """The services that name places in the live map, and the markers that show them."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +26,7 @@ from loop_closure_ros.nodes.camera.feeds import offer_on
 from loop_closure_ros.nodes.common.channels import TF, Channel
 from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.nodes.conversion.basics import header, pose_from_msg, pose_to_msg
+from loop_closure_ros.nodes.pose_graph.views import LazyView
 from loop_closure_ros.recordings.messages.reading import odometry_from_message, transforms_from_message
 from loop_closure_ros.recordings.messages.survey import Kind
 from loop_closure_ros.records.keyframes import KeyframePose
@@ -35,7 +35,6 @@ from loop_closure_ros.srv import RemovePlace, SetPlace
 
 PLACES = Channel("places", MarkerArray)
 REFRESH_SECONDS = 0.5
-REST_FACTOR = 20  # The markers rest so many times as long as they took to make.
 ODOMETRY_SECONDS = 3.0  # For which a request waits for the robot's odometry.
 ARROW_SIZE = 0.5, 0.08, 0.08
 TEXT_HEIGHT = 0.3
@@ -47,20 +46,17 @@ class NamedPlaces:
 
     def __init__(self, node: StageNode) -> None:
         self._node = node
-        self._publisher = PLACES.publisher(node)
-        self._stale = True
-        self._subscribers = 0
-        self._resting_until = 0.0
+        self._view = LazyView(PLACES.publisher(node), self._markers)
         node.create_service(SetPlace, "set_place", self._set, callback_group=ReentrantCallbackGroup())
         node.create_service(RemovePlace, "remove_place", self._remove)
-        node.every(REFRESH_SECONDS, self._refresh)
+        node.every(REFRESH_SECONDS, self._view.refresh)
 
     @property
     def _map(self) -> MapFile:
         return self._node.stage.map
 
     def changed(self) -> None:
-        self._stale = True
+        self._view.stale = True
 
     async def _set(self, request: SetPlace.Request, response: SetPlace.Response) -> SetPlace.Response:
         try:
@@ -141,16 +137,6 @@ class NamedPlaces:
             return offer.subscribe(node, on_odometry, 1)
         offer = offer_on(node, TF.name, [Kind.TRANSFORMS])
         return None if offer is None else offer.subscribe(node, on_transforms, TF.depth)
-
-    def _refresh(self) -> None:
-        subscribers = self._publisher.get_subscription_count()
-        self._stale |= subscribers > self._subscribers
-        self._subscribers = subscribers
-        started = time.monotonic()
-        if self._stale and subscribers and started > self._resting_until:
-            self._stale = False
-            self._publisher.publish(self._markers())
-            self._resting_until = started + REST_FACTOR * (time.monotonic() - started)
 
     def _markers(self) -> MarkerArray:
         """An arrow and a label for each place in the map's frame. Their namespace is its name."""

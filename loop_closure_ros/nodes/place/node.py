@@ -184,7 +184,9 @@ class PlaceNode(StageNode):
         decision = self.stage.decide(verdict)
         self._publish(decision)
         if decision.loops and self._match_image.get_subscription_count():
-            self._match_image.publish(match_image(self.stage.map, decision.loops[-1].constraint, job.prepared))
+            loop = decision.loops[-1].constraint
+            if self.stage.map.unless_damaged(self.stage.map.jpeg, loop.match.id):
+                self._match_image.publish(match_image(self.stage.map, loop, job.prepared))
         return True
 
     def _publish(self, decision: Decision) -> None:

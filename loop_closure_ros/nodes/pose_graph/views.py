@@ -31,7 +31,7 @@ Placed = list[tuple[KeyframePose, Pose]]
 
 
 @dataclass
-class _View:
+class LazyView:
     publisher: Publisher
     make: Callable[[], Any]
     stale: bool = True
@@ -54,11 +54,11 @@ class GraphViews:
         self._node = node
         self._poses: dict[str, Publisher] = {}
         self._views = [
-            _View(channels.GRAPH.publisher(node), self._graph),
-            _View(channels.MARKERS.publisher(node), self._markers),
+            LazyView(channels.GRAPH.publisher(node), self._graph),
+            LazyView(channels.MARKERS.publisher(node), self._markers),
         ]
         if not node.config.map.read_only:
-            self._views.append(_View(channels.CORRECTED_POSES.publisher(node), self._unstored))
+            self._views.append(LazyView(channels.CORRECTED_POSES.publisher(node), self._unstored))
         self._add_robot(node.robot)
         self.start_afresh()
 
@@ -92,8 +92,8 @@ class GraphViews:
     def _add_robot(self, robot: str) -> None:
         node, namespace = self._node, "" if robot == self._node.robot else f"/{robot}"
         self._poses[robot] = channels.POSE.publisher(node, namespace)
-        self._views.append(_View(channels.PATH.publisher(node, namespace), partial(self._path, robot)))
-        self._views.append(_View(channels.ODOMETRY_PATH.publisher(node, namespace), partial(self._odometry, robot)))
+        self._views.append(LazyView(channels.PATH.publisher(node, namespace), partial(self._path, robot)))
+        self._views.append(LazyView(channels.ODOMETRY_PATH.publisher(node, namespace), partial(self._odometry, robot)))
 
     def _placed(self) -> Placed:
         """The keyframes that are joined to the map's frame."""
