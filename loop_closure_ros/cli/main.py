@@ -22,7 +22,7 @@ COMMANDS = {
     "compare": "Compare back ends on recordings with known loops.",
     "trees": "Compare vocabulary trees.",
     "models": "Manage the weights of the neural networks.",
-    "map": "Inspect, export or re-index a map file.",
+    "map": "Inspect, export, repair, merge, edit or align map files.",
     "evaluate": "Score a run against the truth.",
     "benchmark": "Measure time and memory.",
 }
