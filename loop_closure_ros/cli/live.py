@@ -2,9 +2,10 @@
 
 import argparse
 
-from loop_closure_ros.cli.options import add_config_arguments, config_from
+from loop_closure_ros.cli.options import add_config_arguments
 from loop_closure_ros.errors import ParameterError
 from loop_closure_ros.nodes.launching.processes import STAGES, require_ros, ros_arguments, run_nodes
+from loop_closure_ros.parameters.loading import load_config
 
 LOG_LEVELS = ("info", "warn", "error")
 
@@ -30,16 +31,20 @@ def add_name_arguments(parser: argparse.ArgumentParser) -> None:
 
 def checked_name_arguments(args: argparse.Namespace) -> list[str]:
     require_ros()
-    from loop_closure_ros.nodes.common.context import check_names
+    if args.namespace or args.remap:  # Importing rclpy would only delay the start.
+        from loop_closure_ros.nodes.common.context import check_names
 
-    check_names(args.namespace, args.remap)
+        check_names(args.namespace, args.remap)
     return ros_arguments(args.namespace, args.remap)
 
 
 def main(args: argparse.Namespace) -> int:
     """Ends when told to, or with the status of the first node that ends."""
-    config, arguments = config_from(args), checked_name_arguments(args)
-    stages = [stage for stage in STAGES if stage in args.nodes and (stage != "pose_graph" or config.graph.enabled)]
+    config = load_config(args.config, args.param, args.namespace)
+    arguments = checked_name_arguments(args)
+    stages = [stage for stage in STAGES if stage in args.nodes]
+    if "pose_graph" in stages and not config.graph.enabled:
+        stages.remove("pose_graph")
     if not stages:
         raise ParameterError("there is no node to start, since graph.enabled is false")
     return run_nodes(config, stages, [*arguments, "--log-level", args.log_level])

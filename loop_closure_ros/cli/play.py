@@ -7,8 +7,9 @@ from pathlib import Path
 from tqdm import tqdm
 
 from loop_closure_ros.cli.live import add_name_arguments, checked_name_arguments
-from loop_closure_ros.cli.options import add_config_arguments, config_from
+from loop_closure_ros.cli.options import add_config_arguments
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.opening import open_recording
 
@@ -26,12 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not 0 <= args.rate < math.inf:
         raise InputError(f"--rate must be 0 or a positive number, not {args.rate}")
-    config = config_from(args)
+    config = load_config(args.config, args.param, args.namespace)
     recording = open_recording(args.input, options.from_arguments(args, config), config.sensor)
     arguments = checked_name_arguments(args)
     from loop_closure_ros.nodes.launching.player import Pace, play_recording
 
     with tqdm(total=recording.frames, unit="frame", disable=None) as bar:
-        pace = Pace(args.rate, not args.no_wait, args.clock)
+        pace = Pace(rate=args.rate, wait=not args.no_wait, clock=args.clock)
         play_recording(recording.events(), config.topics, arguments, pace, lambda _: bar.update())
     return 0

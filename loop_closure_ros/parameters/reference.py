@@ -9,7 +9,8 @@ from typing import Any
 
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import Declaration, declarations
-from loop_closure_ros.parameters.loading import EVERY_NODE, NODE_NAMES, SECTION_KEY
+from loop_closure_ros.parameters.loading import EVERY_NODE, NODE_NAMES
+from loop_closure_ros.parameters.sections import SECTION_KEY
 
 COMMAND = f"python -m {__package__}.reference"
 WIDTH = 120
@@ -31,8 +32,10 @@ The nodes and the command line take the same parameters, from the same file. Lis
 - `-c FILE` reads a file, and `-c NAME` a preset from [config/](../config). A later file wins, and `-p name:=value` wins
   over all files.
 - Names may be nested or dotted. An unknown name, a wrong type, a value out of range or a name set twice is refused.
-- A section for one node ({", ".join(f"`{name}`" for name in NODE_NAMES)}) wins over `{EVERY_NODE}`. The
-  command line applies it to all stages, and skips the sections of other packages' nodes.
+- A section for one node ({", ".join(f"`{name}`" for name in NODE_NAMES)}) wins over `{EVERY_NODE}`. It
+  holds for all stages, under `ros2 launch` as on the command line. One that names a namespace holds only there.
+- The file may be shared with other packages. Their sections are skipped, and their parameters under `{EVERY_NODE}` are
+  ignored with a warning. A misspelling of one of our parameters or nodes is still refused.
 - A parameter marked *live* can be changed on a running node with `ros2 param set`, and holds from the next keyframe.
 """
 

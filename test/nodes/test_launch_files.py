@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.ros import LAP, drive
+from support.ros import LAP, PATIENCE, drive
 
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.recordings.bags.writer import write_bag
@@ -59,8 +59,25 @@ def test_a_bag_closes_loops_in_a_namespace(bench, tmp_path):
     interrupt(process)
 
 
-def test_a_robot_starts_only_its_camera_node_from_the_default_file(bench):
+def test_a_robot_starts_only_its_camera_node_with_the_defaults(bench):
     process = launch(bench, "live.launch.py", "station:=false")
     bench.wait(lambda: bench.status("camera"))
     assert "place_node" not in bench.node.get_node_names()
     interrupt(process)
+
+
+@pytest.mark.parametrize(("arguments", "use_sim_time"), [([], True), (["use_sim_time:=false"], False)])
+def test_only_an_argument_that_is_given_overrides_the_file(bench, tmp_path, arguments, use_sim_time):
+    file = tmp_path / "robot.yaml"
+    file.write_text("/**: {ros__parameters: {use_sim_time: true}}")
+    process = launch(bench, "live.launch.py", "station:=false", f"params_file:={file}", *arguments)
+    assert bench.get("camera_node", "use_sim_time") is use_sim_time
+    interrupt(process)
+
+
+def test_a_missing_parameter_file_starts_no_node(bench):
+    process = launch(bench, "live.launch.py", "params_file:=missing.yaml")
+    log = process.communicate(timeout=PATIENCE)[0]
+    assert process.returncode != 0
+    assert "missing.yaml is neither a parameter file nor a preset" in log
+    assert "process started" not in log

@@ -49,7 +49,9 @@ class Channel:
         return node.create_subscription(self.type, self.topic(namespace), callback, qos)
 
     def topic(self, namespace: str = "") -> str:
-        return f"{namespace.rstrip('/')}/{self.name}" if namespace else self.name
+        if not namespace:
+            return self.name
+        return f"{namespace.rstrip('/')}/{self.name}"
 
     @staticmethod
     def _qos(depth: int, latched: bool) -> QoSProfile:

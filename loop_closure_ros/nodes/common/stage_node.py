@@ -1,6 +1,7 @@
 """What the four nodes have in common."""
 
 import logging
+import sys
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -10,12 +11,13 @@ from rclpy.node import Node
 from rclpy.timer import Timer
 
 from loop_closure_ros.nodes.common.diagnostics import Diagnostics
-from loop_closure_ros.nodes.common.tuning import Tuning, initial_config
+from loop_closure_ros.nodes.common.tuning import Tuning
 from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.parameters.loading import load_node_config
 from loop_closure_ros.threads import limit_threads
 
 REPORT_SECONDS = 1.0
-PACKAGE_LOGGER = "loop_closure_ros"
+PACKAGE_LOGGER = logging.getLogger("loop_closure_ros")
 
 
 class StageNode(Node):
@@ -25,12 +27,13 @@ class StageNode(Node):
     stage: Any
 
     def __init__(self, name: str) -> None:
-        super().__init__(name, automatically_declare_parameters_from_overrides=True)
+        super().__init__(name, allow_undeclared_parameters=True)  # So that `Tuning` can say why it refuses one.
         self.counts: Counter[str] = Counter()
         self.diagnostics = Diagnostics(self)
-        logging.getLogger(PACKAGE_LOGGER).setLevel(logging.INFO)
-        logging.basicConfig(handlers=[self.diagnostics], format="%(message)s", force=True)  # For plug-ins too.
-        self._tuning = Tuning(self, name, initial_config(self), self.configure)
+        PACKAGE_LOGGER.setLevel(logging.INFO)
+        PACKAGE_LOGGER.addHandler(self.diagnostics)
+        config = load_node_config(sys.argv, self.get_name(), self.get_namespace())
+        self._tuning = Tuning(self, name, config, self.configure)
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         limit_threads(self.config.threads)
         self.every(REPORT_SECONDS, self._report)
@@ -51,10 +54,11 @@ class StageNode(Node):
         return {}
 
     def troubles(self) -> list[str]:
+        """Lasting warnings for /diagnostics."""
         return []
 
     def close(self) -> None:
-        logging.getLogger().removeHandler(self.diagnostics)
+        PACKAGE_LOGGER.removeHandler(self.diagnostics)
         self.destroy_node()
 
     def every(self, seconds: float, callback: Callable[[], None]) -> Timer:
@@ -62,6 +66,5 @@ class StageNode(Node):
         return self.create_timer(seconds, callback, clock=self._steady)
 
     def _report(self) -> None:
-        self.diagnostics.publish(
-            Counter({**self.stage.counts, **self.counts}), self.RATED, self.state(), self.troubles()
-        )
+        counts = Counter({**self.stage.counts, **self.counts})
+        self.diagnostics.publish(counts, self.RATED, self.state(), self.troubles())

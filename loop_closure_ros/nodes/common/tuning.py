@@ -11,10 +11,10 @@ from rcl_interfaces.msg import SetParametersResult as Result
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from loop_closure_ros.errors import LoopClosureError
+from loop_closure_ros.errors import LoopClosureError, ParameterError
 from loop_closure_ros.nodes.common.channels import TUNING
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.parameters.declare import Declaration, changed, declarations, values
+from loop_closure_ros.parameters.declare import Declaration, changed, declaration_of, declarations, values
 from loop_closure_ros.parameters.loading import belongs_to_ros
 
 CAMERA_GROUPS = ("sensor", "robot", "calibration", "topics", "link", "keyframes")
@@ -29,43 +29,46 @@ OWNERS = {
 
 
 def owner(name: str) -> str:
-    return OWNERS.get(name) or OWNERS.get(name.partition(".")[0], "place_node")
-
-
-def initial_config(node: Node) -> Config:
-    """Take what the node was started with. It must have declared its overrides automatically."""
-    given = {name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()}
-    ours = {name: value for name, value in given.items() if not belongs_to_ros(name)}
-    for name in ours.keys() - {"use_sim_time"}:
-        node.undeclare_parameter(name)
-    return changed(Config(), ours)
+    group = name.partition(".")[0]
+    return OWNERS.get(name) or OWNERS.get(group, "place_node")
 
 
 class Tuning:
     """`configure` either takes the new configuration, or raises and changes nothing."""
 
     def __init__(self, node: Node, role: str, config: Config, configure: Callable[[Config], None]) -> None:
-        self.config, self._configure = config, configure
+        self.config = config
+        self._configure = configure
         self._owned = {name: declared for name, declared in declarations(config) if owner(name) == role}
         current = values(config)
         for name, declared in self._owned.items():
             node.declare_parameter(name, current[name], _descriptor(declared), ignore_override=True)
-        self._name = node.get_fully_qualified_name()
+        node.set_parameters([Parameter("use_sim_time", value=config.use_sim_time)])
+        self._node_name = node.get_fully_qualified_name()
         self._publisher = TUNING.publisher(node)
-        TUNING.subscribe(node, self._follow, config.link.station if role == "camera_node" else "", depth=10)
+        station = config.link.station if role == "camera_node" else ""
+        TUNING.subscribe(node, self._on_remote_change, station, depth=10)
         node.add_on_set_parameters_callback(self._on_set)
-        self._announce()
+        self._publish()
 
     def _on_set(self, parameters: Iterable[Parameter]) -> Result:
         """Applying at once is safe, since the descriptors are checked earlier and no later callback refuses."""
+        changes = {each.name: each.value for each in parameters if not _handled_by_rclpy(each.name)}
         try:
-            if self._apply({each.name: each.value for each in parameters if each.name in self._owned}):
-                self._announce()
+            for name in changes:
+                self._check_owner(name)
+            if self._apply(changes):
+                self._publish()
         except LoopClosureError as error:
             return Result(successful=False, reason=str(error))
         return Result(successful=True)
 
-    def _follow(self, event: ParameterEvent) -> None:
+    def _check_owner(self, name: str) -> None:
+        if name not in self._owned:
+            declaration_of(self.config, name)  # Raises if no node has it.
+            raise ParameterError(f"parameter {name} belongs to {owner(name)}; set it there")
+
+    def _on_remote_change(self, event: ParameterEvent) -> None:
         parameters = map(Parameter.from_parameter_msg, event.changed_parameters)
         self._apply({each.name: each.value for each in parameters if each.name not in self._owned})
 
@@ -77,12 +80,15 @@ class Tuning:
         self.config = config
         return True
 
-    def _announce(self) -> None:
+    def _publish(self) -> None:
         current = values(self.config)
-        tunable = [Parameter(name, value=current[name]) for name, each in self._owned.items() if not each.read_only]
-        self._publisher.publish(
-            ParameterEvent(node=self._name, changed_parameters=[each.to_parameter_msg() for each in tunable])
-        )
+        tunable = [name for name, declared in self._owned.items() if not declared.read_only]
+        parameters = [Parameter(name, value=current[name]).to_parameter_msg() for name in tunable]
+        self._publisher.publish(ParameterEvent(node=self._node_name, changed_parameters=parameters))
+
+
+def _handled_by_rclpy(name: str) -> bool:
+    return belongs_to_ros(name) or owner(name) == "rclpy"
 
 
 def _descriptor(declared: Declaration) -> ParameterDescriptor:
