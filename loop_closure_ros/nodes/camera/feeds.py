@@ -14,6 +14,14 @@ from loop_closure_ros.parameters.live import TopicParameters
 from loop_closure_ros.recordings.messages.survey import KINDS, Kind
 from loop_closure_ros.recordings.messages.topics import Topics, without_transport
 
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+USUAL_TYPES = {
+    Kind.IMAGE: "sensor_msgs/msg/Image",
+    Kind.CAMERA_INFO: "sensor_msgs/msg/CameraInfo",
+    Kind.ODOMETRY: "nav_msgs/msg/Odometry",
+    Kind.TRANSFORMS: "tf2_msgs/msg/TFMessage",
+}
+
 log = logging.getLogger(__name__)
 
 
@@ -45,75 +53,94 @@ def offer_on(node: Node, topic: str, kinds: Collection[Kind]) -> Offer | None:
     if not publishers:
         return None
     return Offer(
-        topic,
-        min(each.topic_type for each in publishers),
-        all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers),
-        all(each.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for each in publishers),
+        topic=topic,
+        type=min(each.topic_type for each in publishers),
+        reliable=all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers),
+        latched=all(each.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for each in publishers),
     )
 
 
 def offers(node: Node, kinds: Collection[Kind]) -> list[Offer]:
     """Of every published topic of these kinds."""
-    names = [name for name, types in node.get_topic_names_and_types() if any(KINDS.get(t) in kinds for t in types)]
-    return [offer for name in sorted(names) if (offer := offer_on(node, name, kinds))]
+    found = []
+    for topic, types in sorted(node.get_topic_names_and_types()):
+        if any(KINDS.get(name) in kinds for name in types):
+            found.append(offer_on(node, topic, kinds))
+    return [offer for offer in found if offer is not None]
 
 
 class Feed:
     """Follows the first of `topics` that is published. `poll` subscribes, and again if the publisher changes.
 
-    rclpy takes one message from each topic in turn. On a busy computer the long queues of poses would then fall ever
-    further behind the images, so all that has come on any topic but one of images is taken at once.
+    A discovery server tells a plain client only of the publishers on topics that it subscribes to. So until one
+    shows, each topic has a placeholder subscription, of the type that is usual there.
     """
 
     def __init__(
-        self, node: Node, topics: Sequence[str], kinds: Collection[Kind], callback: Callable[[Any], None], depth: int
+        self, node: Node, topics: Sequence[str], kinds: Sequence[Kind], callback: Callable[[Any], None], depth: int
     ) -> None:
-        self._node, self._topics, self._kinds, self._callback, self._depth = node, topics, kinds, callback, depth
-        self._subscription: Subscription | None = None
-        self.offer: Offer | None = None
+        self._node = node
+        self._topics = topics
+        self._kinds = kinds
+        self._callback = callback
+        self._depth = depth
+        self._offer: Offer | None = None
+        self._subscriptions = [_subscribe_placeholder(node, topic, kinds[0]) for topic in topics]
 
     def on_offer(self) -> Offer | None:
-        return next(filter(None, (offer_on(self._node, topic, self._kinds) for topic in self._topics)), None)
+        for topic in self._topics:
+            offer = offer_on(self._node, topic, self._kinds)
+            if offer is not None:
+                return offer
+        return None
 
     def poll(self) -> None:
         offer = self.on_offer()
-        if offer is None or offer == self.offer:
+        if offer is None or offer == self._offer:
             return
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
-        self.offer, self._subscription = offer, offer.subscribe(self._node, self._on_message, self._depth)
-        log.info("listening to %s (%s, %s)", offer.topic, offer.type, "reliable" if offer.reliable else "best effort")
+        self.unsubscribe()
+        self._offer = offer
+        self._subscriptions = [offer.subscribe(self._node, self._callback, self._depth)]
+        reliability = "reliable" if offer.reliable else "best effort"
+        log.info("listening to %s (%s, %s)", offer.topic, offer.type, reliability)
 
-    def _on_message(self, message: Any) -> None:
-        self._callback(message)
-        subscription = self._subscription
-        assert subscription
-        for _ in range(0 if Kind.IMAGE in self._kinds else self._depth - 1):
-            with subscription.handle:
-                taken = subscription.handle.take_message(subscription.msg_type, subscription.raw)
-            if taken is None:
-                return
-            self._callback(taken[0])
+    def unsubscribe(self) -> None:
+        for subscription in self._subscriptions:
+            self._node.destroy_subscription(subscription)
+        self._subscriptions = []
+
+
+def _subscribe_placeholder(node: Node, topic: str, kind: Kind) -> Subscription:
+    is_compressed = without_transport(topic) != topic
+    usual_type = COMPRESSED_IMAGE if is_compressed else USUAL_TYPES[kind]
+    offer = Offer(topic, usual_type, reliable=False, latched=False)
+    return offer.subscribe(node, lambda message: None, depth=1)
 
 
 def resolved_topics(node: Node, given: TopicParameters) -> Topics:
     """Full names, after remapping."""
-    resolve, default = node.resolve_topic_name, Topics()
-
-    def info(name: str, usual: str, image: str) -> str:
-        if name or resolve(usual) != resolve(usual, only_expand=True):
-            return resolve(name or usual)
-        return without_transport(image).rpartition("/")[0] + "/camera_info"
-
+    defaults = Topics()
     try:
-        image, right = resolve(given.image), resolve(given.right_image)
+        image = node.resolve_topic_name(given.image)
+        right = node.resolve_topic_name(given.right_image)
         return Topics(
-            image,
-            info(given.camera_info, default.camera_info, image),
-            resolve(given.depth),
-            right,
-            info(given.right_camera_info, default.right_camera_info, right),
-            resolve(given.odometry),
+            image=image,
+            camera_info=_camera_info_topic(node, given.camera_info, defaults.camera_info, image),
+            depth=node.resolve_topic_name(given.depth),
+            right=right,
+            right_camera_info=_camera_info_topic(node, given.right_camera_info, defaults.right_camera_info, right),
+            odometry=node.resolve_topic_name(given.odometry),
         )
     except RuntimeError as error:
         raise ParameterError(f"one of the `topics` parameters is no valid topic name: {given}") from error
+
+
+def _camera_info_topic(node: Node, given: str, default: str, image_topic: str) -> str:
+    """It lies beside the images, unless a parameter or a remapping says otherwise."""
+    if given:
+        return node.resolve_topic_name(given)
+    remapped = node.resolve_topic_name(default)
+    if remapped != node.resolve_topic_name(default, only_expand=True):
+        return remapped
+    camera_namespace = without_transport(image_topic).rpartition("/")[0]
+    return f"{camera_namespace}/camera_info"

@@ -13,6 +13,7 @@ from rclpy.node import Node
 from loop_closure_ros.errors import InputError, ParameterError
 from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.nodes.camera.feeds import Feed, offers, resolved_topics
+from loop_closure_ros.nodes.camera.frame_queue import FrameQueue
 from loop_closure_ros.nodes.common.channels import TF, TF_STATIC
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.recordings.messages.cameras import CameraMessages
@@ -37,17 +38,23 @@ class CameraInputs:
     """Call `poll` a few times a second. Images are subscribed to last, once the driver's other topics are known."""
 
     def __init__(self, node: Node, config: Config, troubles: Troubles, take: Callable[[Event], None]) -> None:
-        self._node, self._troubles, self._take, self._wanted = node, troubles, take, config.sensor
+        self._node = node
+        self._troubles = troubles
+        self._take = take
+        self._wanted = config.sensor
         if config.sensor in TOLERANCE and not find_spec("message_filters"):
             raise ParameterError(f"sensor is '{config.sensor}', which needs the ROS package message_filters")
-        self.topics = topics = resolved_topics(node, config.topics)
+        topics = resolved_topics(node, config.topics)
+        self.topics = topics
         options = RecordingOptions(camera=config.calibration or None, rectified=RECTIFIED[config.topics.lens])
         self._messages = CameraMessages(topics, CvBridge().imgmsg_to_cv2, troubles, options)
         self.sensor = ""  # Settled when images start.
-        self.image_stamp = self.odometry_stamp = 0  # Of the newest that were taken in.
+        self.image_stamp = 0  # Of the newest that was taken in.
+        self.odometry_stamp = 0
         self.last_image = time.monotonic()
-        self._found: float | None = None  # When the images' topic was.
+        self._images_found_at: float | None = None
         self._pairing: Pairing | None = None
+        self._frames = FrameQueue(node, self._deliver, IMAGE_QUEUE, POSE_QUEUE)
         for only_new in (False, True):  # A bag may replay static transforms without latching them.
             TF_STATIC.subscribe(node, partial(self._on_transforms, True), only_new=only_new)
         self._feeds = [
@@ -57,73 +64,99 @@ class CameraInputs:
         if config.odometry.source in ("auto", "topic"):
             self._feeds.append(Feed(node, [topics.odometry], [Kind.ODOMETRY, Kind.POSE], self._on_odometry, POSE_QUEUE))
         self._images = self._image_feed(topics.image, "compressed", self._on_image)
+        self._partners: dict[str, Feed] = {}  # By sensor, the preferred one first.
+        if config.sensor in ("auto", "rgbd"):
+            self._partners["rgbd"] = self._image_feed(topics.depth, "compressedDepth", self._on_partner)
+        if config.sensor in ("auto", "stereo"):
+            self._partners["stereo"] = self._image_feed(topics.right, "compressed", self._on_partner)
 
     def poll(self) -> None:
-        if self._found is None and self._images.on_offer():
-            self._found = time.monotonic()
-        grace = PARTNER_SECONDS if self._wanted == "auto" else 0
-        if not self.sensor and self._found is not None and time.monotonic() - self._found >= grace:
-            self._settle_sensor()
+        if not self.sensor and self._driver_is_known():
+            self._start_sensor(self._choose_sensor())
         for feed in self._feeds:
             feed.poll()
         if self._pairing:
-            self._pairing.give_up_on_old()
+            self._pairing.deliver_ready()
 
-    def silence(self) -> str:
+    def explain_silence(self) -> str:
         """What to say when no image comes."""
         own = (self.topics.image, self.topics.depth, self.topics.right)
-        others = [each.topic for each in offers(self._node, [Kind.IMAGE]) if each.topic not in own]
-        others = [topic for topic in others if not topic.endswith("/match_image")]
+        published = [offer.topic for offer in offers(self._node, [Kind.IMAGE])]
+        others = [topic for topic in published if topic not in own and not topic.endswith("/match_image")]
         cause = "its publisher is silent" if self._images.on_offer() else "nothing publishes it"
-        advice = f"; images are on {', '.join(others)}: set topics.image" if others else ""
-        return f"no image comes on {self.topics.image}: {cause}{advice}"
+        text = f"no image comes on {self.topics.image}: {cause}"
+        if others:
+            text += f"; images are on {', '.join(others)}: set topics.image"
+        return text
 
     def _image_feed(self, topic: str, transport: str, callback: Callable[[Any], None]) -> Feed:
         return Feed(self._node, [topic, f"{topic}/{transport}"], [Kind.IMAGE], callback, IMAGE_QUEUE)
 
-    def _settle_sensor(self) -> None:
-        partners = {
-            "rgbd": self._image_feed(self.topics.depth, "compressedDepth", self._on_partner),
-            "stereo": self._image_feed(self.topics.right, "compressed", self._on_partner),
-        }
-        self.sensor = self._wanted
-        if self.sensor == "auto":
-            self.sensor = next((sensor for sensor, feed in partners.items() if feed.on_offer()), "mono")
-            if self.sensor != "mono" and not find_spec("message_filters"):
-                log.warning("%s needs the ROS package message_filters, which is missing; using mono", self.sensor)
-                self.sensor = "mono"
-        if self.sensor == "stereo":
+    def _driver_is_known(self) -> bool:
+        if self._images_found_at is None:
+            if self._images.on_offer() is None:
+                return False
+            self._images_found_at = time.monotonic()
+        return self._wanted != "auto" or time.monotonic() - self._images_found_at >= PARTNER_SECONDS
+
+    def _choose_sensor(self) -> str:
+        if self._wanted != "auto":
+            return self._wanted
+        published = [sensor for sensor, feed in self._partners.items() if feed.on_offer()]
+        if not published:
+            return "mono"
+        if not find_spec("message_filters"):
+            log.warning("%s needs the ROS package message_filters, which is missing; using mono", published[0])
+            return "mono"
+        return published[0]
+
+    def _start_sensor(self, sensor: str) -> None:
+        self.sensor = sensor
+        for other, feed in self._partners.items():
+            if other != sensor:
+                feed.unsubscribe()
+        if sensor == "stereo":
             add_info = partial(self._messages.add_info, right=True)
             self._feeds.append(Feed(self._node, [self.topics.right_camera_info], [Kind.CAMERA_INFO], add_info, 1))
-        if self.sensor != "mono":
+        if sensor != "mono":
             from loop_closure_ros.nodes.camera.pairing import Pairing
 
-            self._pairing = Pairing(TOLERANCE[self.sensor], self._deliver)
-            self._feeds.append(partners[self.sensor])
+            self._pairing = Pairing(TOLERANCE[sensor], self._frames.add)
+            self._feeds.append(self._partners[sensor])
         self._feeds.append(self._images)
-        log.info("the sensor is %s", self.sensor)
+        log.info("the sensor is %s", sensor)
 
     def _on_image(self, image: Any) -> None:
         self.last_image = time.monotonic()
         if self._pairing:
             self._pairing.add_image(image)
         else:
-            self._deliver(image, None)
+            self._frames.add(image, None)
 
     def _on_partner(self, partner: Any) -> None:
         assert self._pairing
         self._pairing.add_partner(partner)
 
     def _deliver(self, image: Any, partner: Any) -> None:
-        depth, right = (partner, None) if self.sensor == "rgbd" else (None, partner)
         if self._pairing and partner is None:
-            topic = self.topics.depth if self.sensor == "rgbd" else self.topics.right
-            near = f"within {TOLERANCE[self.sensor] // 1_000_000} ms of an image on {self.topics.image}"
-            self._troubles.report("unpaired images", f"{topic} has no message {near}, which goes on alone")
+            self._warn_of_unpaired_image()
         self.image_stamp = stamp_of(image)
-        self._take(self._messages.frame(image, depth, right))
+        if self.sensor == "rgbd":
+            frame = self._messages.frame(image, depth=partner)
+        else:
+            frame = self._messages.frame(image, right=partner)
+        self._take(frame)
+
+    def _warn_of_unpaired_image(self) -> None:
+        topic = self.topics.depth if self.sensor == "rgbd" else self.topics.right
+        milliseconds = TOLERANCE[self.sensor] // 1_000_000
+        self._troubles.report(
+            "unpaired images",
+            f"{topic} has no message within {milliseconds} ms of an image on {self.topics.image}, which goes on alone",
+        )
 
     def _on_odometry(self, message: Any) -> None:
+        self._frames.note_pose()
         self.odometry_stamp = stamp_of(message)
         try:
             odometry = odometry_from_message(message, self.topics.odometry)
@@ -133,5 +166,6 @@ class CameraInputs:
             self._take(odometry)
 
     def _on_transforms(self, static: bool, message: Any) -> None:
+        self._frames.note_pose()
         for transform in transforms_from_message(message, static, self._troubles):
             self._take(transform)

@@ -24,7 +24,7 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.inputs import Event, Frame
 
 POLL_SECONDS = 0.25
-EAGER_SECONDS = 0.05  # Until the images are found.
+SEARCH_SECONDS = 0.05  # Until the images are found.
 SILENCE_SECONDS = 2.5
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class CameraNode(StageNode):
         MAP_OPENED.subscribe(self, self._on_map, self.config.link.station)
         self.create_service(SetBool, "pause", self._pause)
         self.every(POLL_SECONDS, self._poll)
-        self._eager = self.every(EAGER_SECONDS, self._look_for_images)
+        self._search_timer = self.every(SEARCH_SECONDS, self._look_for_images)
 
     def configure(self, config: Config) -> None:
         self.stage.configure(replace(config, robot=self.robot))
@@ -83,11 +83,18 @@ class CameraNode(StageNode):
         self._send_keyframes()
 
     def _send_keyframes(self) -> None:
-        while self._outbox.has_room and (keyframe := self.stage.pop()):
+        while self._outbox.has_room:
+            keyframe = self.stage.pop()
+            if keyframe is None:
+                break
             message = keyframe_to_msg(keyframe, self.config.link.compress)
             self._requests.attach(message)
             self._broadcast.follow(keyframe.pose.id.route)
             self._outbox.send(message)
+        self._publish_progress()
+
+    def _publish_progress(self) -> None:
+        """For a player that waits for this node."""
         if self._inputs.sensor and self._progress.get_subscription_count():
             self._progress.publish(
                 msg.Progress(
@@ -101,7 +108,7 @@ class CameraNode(StageNode):
     def _look_for_images(self) -> None:
         self._inputs.poll()
         if self._inputs.sensor:
-            self._eager.cancel()
+            self._search_timer.cancel()
 
     def _poll(self) -> None:
         self._inputs.poll()
@@ -111,7 +118,7 @@ class CameraNode(StageNode):
         if silent > SILENCE_SECONDS and self._outbox.has_room:
             self.stage.finish()
             if not self._progress.get_subscription_count():  # A player pauses on purpose.
-                log.warning("%s", self._inputs.silence())
+                log.warning("%s", self._inputs.explain_silence())
         self._send_keyframes()
 
     def _on_map(self, path: String) -> None:
@@ -122,5 +129,6 @@ class CameraNode(StageNode):
 
     def _pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         self._paused = request.data
-        response.success, response.message = True, "paused: images are ignored" if request.data else "running"
+        response.success = True
+        response.message = "paused: images are ignored" if request.data else "running"
         return response
