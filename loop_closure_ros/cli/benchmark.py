@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.errors import InputError, ParameterError
+from loop_closure_ros.nodes.launching.private import use_private_network
 from loop_closure_ros.nodes.launching.processes import require_ros
 from loop_closure_ros.places.registry import built_in_names, make_backend
 from loop_closure_ros.recordings import options
@@ -59,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.live is not None:
         require_ros()
+        use_private_network()
     config = config_from(args)
     if config.map.path:
         raise ParameterError("the benchmark makes its own maps, so map.path must be empty")

@@ -1,6 +1,7 @@
-"""Starting and ending: `live`, `play`, `demo` and the executables that launch files run."""
+"""Starting and ending: `live`, `play` and the executables that launch files run."""
 
 import csv
+import logging
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 from support.ros import COMMAND, PATIENCE
 
+from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.nodes.launching.processes import STAGES
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
@@ -62,11 +64,22 @@ def test_bad_input_gives_one_message_and_status_2(network, arguments, cause):
     assert len(result.stderr.splitlines()) == 1
 
 
-def test_the_demo_closes_loops_and_lowers_the_error(network):
-    output = subprocess.run([*COMMAND, "demo"], capture_output=True, text=True, check=True, timeout=600).stdout
-    before, after = (float(line.split()[-2]) for line in output.splitlines()[-2:])
-    assert output.count("  loop: ") > 30
-    assert after < before / 2
+def test_a_node_that_cannot_write_its_log_says_so(network, tmp_path):
+    (tmp_path / "ros").touch()
+    result = subprocess.run([*COMMAND, "live", "--nodes=camera"], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 2
+    assert "camera_node: error: ROS cannot start" in result.stderr
+    assert str(tmp_path / "ros") in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_a_node_leaves_the_root_logger_alone(bench):
+    root = logging.getLogger()
+    handlers = list(root.handlers)
+    node = StageNode("place_node")
+    bench.callback(node.close)
+    assert root.handlers == handlers
+    assert node.diagnostics in logging.getLogger("loop_closure_ros").handlers
 
 
 def test_the_benchmark_measures_the_nodes(network, tmp_path):

@@ -7,15 +7,15 @@ from functools import cache
 from importlib.util import find_spec
 
 import pytest
-from rcl_interfaces.srv import SetParameters
+from rcl_interfaces.srv import GetParameters, SetParameters
 from rclpy.node import Node
-from rclpy.parameter import Parameter
+from rclpy.parameter import Parameter, parameter_value_to_python
 
 from loop_closure_ros.geometry.poses import from_row
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.common.context import make_executor, ros_context
+from loop_closure_ros.nodes.launching.live_process import LiveProcess
 from loop_closure_ros.nodes.launching.player import Pace, Player, messages_of
-from loop_closure_ros.nodes.launching.private import LiveProcess
 from loop_closure_ros.nodes.launching.processes import STAGES
 from loop_closure_ros.parameters.live import TopicParameters
 from loop_closure_ros.parameters.loading import load_config
@@ -101,6 +101,9 @@ class Bench(ExitStack):
     def set(self, node, name, value):
         parameters = [Parameter(name, value=value).to_parameter_msg()]
         return self.call(SetParameters, f"{node}/set_parameters", parameters=parameters).results[0]
+
+    def get(self, node, name):
+        return parameter_value_to_python(self.call(GetParameters, f"{node}/get_parameters", names=[name]).values[0])
 
     def status(self, stage):
         """The latest diagnostics of a node: its values, and its `message`."""

@@ -12,15 +12,23 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.validate_namespace import validate_namespace
 from rclpy.validate_topic_name import validate_topic_name
 
-from loop_closure_ros.errors import ParameterError
+from loop_closure_ros.errors import LoopClosureError, ParameterError
 from loop_closure_ros.nodes.common.transport import transport_environment
 
 
 @contextmanager
-def ros_context(arguments: Sequence[str] = ()) -> Iterator[None]:
-    """Signals are left to the caller: rclpy's own handler ends the context under a running callback."""
+def ros_context(arguments: Sequence[str] = (), *, whole_graph: bool = False) -> Iterator[None]:
+    """`whole_graph` is for a process that looks for topics: a discovery server tells a plain client only of its own.
+
+    Signals are left to the caller: rclpy's own handler ends the context under a running callback.
+    """
     os.environ.update(transport_environment())
-    rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
+    if whole_graph:
+        os.environ["ROS_SUPER_CLIENT"] = "TRUE"  # Even over FALSE, which a TurtleBot 4 sets for every service.
+    try:
+        rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise LoopClosureError(f"ROS cannot start: {error}") from error
     try:
         yield
     finally:

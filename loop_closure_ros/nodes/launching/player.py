@@ -29,6 +29,8 @@ LOST_SECONDS = 5.0  # A message that a camera node with room has not taken by no
 COMPLAIN_SECONDS = 15.0
 MAX_PAUSE = 5 * NANOSECONDS  # A longer gap in the stamps is cut short.
 QUEUE = 100
+CLOCK = Channel("/clock", Clock)
+TRANSFORM_CHANNELS = {TF.name: TF, TF_STATIC.name: TF_STATIC}
 
 log = logging.getLogger(__name__)
 
@@ -68,22 +70,25 @@ class Player:
     """Publishes on the topics that a camera node with the same parameters listens to."""
 
     def __init__(self, node: Node, executor: Executor, topics: TopicParameters, pace: Pace) -> None:
-        self._node, self._executor, self._rate = node, executor, pace.rate
+        self._node = node
+        self._executor = executor
+        self._rate = pace.rate
         self._names = dict(zip(astuple(TOPICS), astuple(resolved_topics(node, topics)), strict=True))
         self._publishers: dict[str, Publisher] = {}
-        self._clock = Channel("/clock", Clock).publisher(node) if pace.clock else None
+        self._clock = CLOCK.publisher(node) if pace.clock else None
         self._progress: msg.Progress | None = None
         self._acknowledgements = PROGRESS.subscribe(node, self._on_progress) if pace.wait else None
-        self._sent: dict[str, int] = {}
+        self._sent: dict[str, int] = {}  # The latest stamp on each topic.
         self._latest: tuple[int, float] | None = None  # The latest stamp, and when it was due.
 
     def play(self, messages: Iterable[Outgoing], on_image: Callable[[int], object] = lambda stamp: None) -> None:
-        messages, first = iter(messages), []
+        messages = iter(messages)
+        first = []
         for outgoing in messages:
             first.append(outgoing)
             if sum(each.topic == TOPICS.image for each in first) == FIRST_FRAMES:
                 break
-        if TOPICS.image not in self._publishers or not self._is_heard():
+        if TOPICS.image not in self._publishers or not self._has_subscriber():
             self._connect({each.topic for each in first})
         for outgoing in chain(first, messages):
             self.publish(outgoing, on_image)
@@ -106,17 +111,21 @@ class Player:
     def spin(self, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
         deadline = time.monotonic() + seconds
         while not until():
-            if (left := deadline - time.monotonic()) <= 0:
+            left = deadline - time.monotonic()
+            if left <= 0:
                 return False
             self._executor.spin_once(timeout_sec=min(left, 0.1))  # Python takes Ctrl-C only between waits.
         return True
 
     def _publisher(self, topic: str) -> Publisher:
         if topic not in self._publishers:
-            standard = {channel.name: channel for channel in (TF, TF_STATIC)}
-            channel = standard.get(topic) or Channel(self._names[topic], message_class(TYPES[topic]), QUEUE)
-            self._publishers[topic] = channel.publisher(self._node)
+            self._publishers[topic] = self._channel(topic).publisher(self._node)
         return self._publishers[topic]
+
+    def _channel(self, topic: str) -> Channel:
+        if topic in TRANSFORM_CHANNELS:
+            return TRANSFORM_CHANNELS[topic]
+        return Channel(self._names[topic], message_class(TYPES[topic]), QUEUE)
 
     def _connect(self, topics: set[str]) -> None:
         """The image topic comes last: a camera node takes what it finds by then as all there is."""
@@ -124,23 +133,27 @@ class Player:
             self._publisher(topic)
         images = self._publisher(TOPICS.image)
         self.spin(DISCOVERY_SECONDS)
-        while not self.spin(COMPLAIN_SECONDS, self._is_heard):
+        while not self.spin(COMPLAIN_SECONDS, self._has_subscriber):
             log.warning("nothing subscribes to %s yet; is `loop-closure live` running?", images.topic_name)
         self.spin(SETTLING_SECONDS)
 
-    def _is_heard(self) -> bool:
-        listeners = self._publishers[TOPICS.image].get_subscription_count()
-        return bool(listeners and (self._progress or not self._camera_is_there()))
+    def _has_subscriber(self) -> bool:
+        """A camera node that sets the pace is ready once it reports its progress."""
+        if not self._publishers[TOPICS.image].get_subscription_count():
+            return False
+        return self._progress is not None or not self._camera_is_there()
 
     def _keep_pace(self, stamp: int) -> None:
         latest, due = self._latest or (stamp, time.monotonic())
-        if latest - MAX_PAUSE < stamp <= latest and self._latest:
+        if self._latest and latest - MAX_PAUSE < stamp <= latest:
             return
         if self._rate:
-            due += min(max(stamp - latest, 0), MAX_PAUSE) / NANOSECONDS / self._rate
+            pause = min(max(stamp - latest, 0), MAX_PAUSE)
+            due += pause / NANOSECONDS / self._rate
             self._executor.spin_once(timeout_sec=0)  # Even when late.
             self.spin(due - time.monotonic())
-        self._latest = stamp, max(due, time.monotonic() - SETTLING_SECONDS)  # Time that was lost is not made up.
+        due = max(due, time.monotonic() - SETTLING_SECONDS)  # Time that was lost is not made up.
+        self._latest = (stamp, due)
         if self._clock:
             self._clock.publish(Clock(clock=stamp_to_msg(stamp)))
 
@@ -148,11 +161,13 @@ class Player:
         self._progress = progress
 
     def _camera_is_there(self) -> bool:
-        return bool(self._acknowledgements and self._node.count_publishers(self._acknowledgements.topic_name))
+        if self._acknowledgements is None:
+            return False
+        return self._node.count_publishers(self._acknowledgements.topic_name) > 0
 
     def _has_taken_all(self, progress: msg.Progress) -> bool:
-        odometry = self._publishers[TOPICS.odometry].get_subscription_count() and TOPICS.odometry in self._sent
-        if odometry and stamp_from_msg(progress.odometry) != self._sent[TOPICS.odometry]:
+        takes_odometry = TOPICS.odometry in self._sent and self._publishers[TOPICS.odometry].get_subscription_count()
+        if takes_odometry and stamp_from_msg(progress.odometry) != self._sent[TOPICS.odometry]:
             return False
         return stamp_from_msg(progress.image) == self._sent[TOPICS.image]
 
@@ -161,5 +176,6 @@ class Player:
             return self._progress is None or condition(self._progress)
 
         while not self.spin(LOST_SECONDS, is_done):
-            if (self._progress and not self._progress.unacknowledged) or not self._camera_is_there():
+            is_idle = self._progress is not None and not self._progress.unacknowledged
+            if is_idle or not self._camera_is_there():
                 self._progress = None

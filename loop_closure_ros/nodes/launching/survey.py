@@ -1,5 +1,7 @@
 """Listens to a running robot, for `loop-closure doctor`."""
 
+import logging
+import re
 import time
 from functools import partial
 from typing import Any
@@ -8,29 +10,46 @@ from rclpy.node import Node
 
 from loop_closure_ros.nodes.camera.feeds import offers
 from loop_closure_ros.nodes.common.context import make_executor, ros_context
+from loop_closure_ros.nodes.common.transport import profile_files
 from loop_closure_ros.recordings.messages.survey import Kind, Topic
 
-LOOK_SECONDS = 0.2
+POLL_SECONDS = 0.2
+IMAGE_QUEUE = 2
 QUEUE = 100
+
+log = logging.getLogger(__name__)
 
 
 def survey_graph(seconds: float) -> list[Topic]:
     """Every published topic of a kind that we can use, the silent ones too."""
+    _warn_of_plain_client()
     topics: dict[str, Topic] = {}
-    with ros_context():
+    with ros_context(whole_graph=True):
         node = Node("loop_closure_doctor")
         executor = make_executor(node)
-        end = time.monotonic() + seconds
-        while (now := time.monotonic()) < end:
-            for offer in offers(node, list(Kind)):
-                if offer.topic not in topics:
-                    topics[offer.topic] = topic = Topic(offer.topic, offer.type, offer.reliable)
-                    offer.subscribe(node, partial(_hear, topic), 2 if topic.kind is Kind.IMAGE else QUEUE)
-            while (left := now + LOOK_SECONDS - time.monotonic()) > 0:
-                executor.spin_once(timeout_sec=left)
+        node.create_timer(POLL_SECONDS, partial(_subscribe_to_new, node, topics))
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            executor.spin_once()
         node.destroy_node()
     return list(topics.values())
 
 
-def _hear(topic: Topic, message: Any) -> None:
+def _warn_of_plain_client() -> None:
+    """A profile overrules ROS_SUPER_CLIENT."""
+    for file in profile_files():
+        if file.is_file() and re.search(r"<discoveryProtocol>\s*CLIENT", file.read_text(errors="replace")):
+            log.warning("%s hides the robot's topics: for `doctor`, make its CLIENT a SUPER_CLIENT", file)
+
+
+def _subscribe_to_new(node: Node, topics: dict[str, Topic]) -> None:
+    for offer in offers(node, list(Kind)):
+        if offer.topic not in topics:
+            topic = Topic(offer.topic, offer.type, offer.reliable)
+            topics[offer.topic] = topic
+            depth = IMAGE_QUEUE if topic.kind is Kind.IMAGE else QUEUE
+            offer.subscribe(node, partial(_add_sample, topic), depth)
+
+
+def _add_sample(topic: Topic, message: Any) -> None:
     topic.add(time.time_ns(), message)

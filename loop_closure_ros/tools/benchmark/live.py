@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from loop_closure_ros.nodes.launching.probe import measure_live
+from loop_closure_ros.nodes.launching.measurement import measure_live
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.recordings.recording import Stream
 from loop_closure_ros.records.inputs import Frame
