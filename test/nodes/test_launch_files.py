@@ -49,13 +49,16 @@ def test_a_bag_closes_loops_in_a_namespace(bench, tmp_path):
     write_bag(tmp_path / "bag", laps.events())
     parameters.write_text("/**:\n  ros__parameters:\n    keyframes:\n      keep_all: true\n")
     constraints, tf = bench.listen(channels.CONSTRAINTS, "/r1"), bench.listen(channels.TF)
-    arguments = f"bag:={tmp_path}/bag", f"params_file:={parameters}", "namespace:=r1", "rate:=0"
+    # At its own pace: without pauses, the bag may end before the bench has discovered the nodes.
+    arguments = f"bag:={tmp_path}/bag", f"params_file:={parameters}", "namespace:=r1", "rate:=1"
     process = launch(bench, "bag.launch.py", *arguments)
-    bench.wait(lambda: any(loop.query.frame == laps.frames - 1 for loop in constraints) and tf)
+    bench.wait(lambda: any(loop.query.frame == laps.frames - 1 for loop in constraints))
+    bench.wait(lambda: tf)
     assert abs(constraints[-1].query.frame - constraints[-1].match.frame - LAP) <= 2
     assert constraints[-1].query.id.robot == "r1"
     assert abs(stamp_of(tf[-1].transforms[0]) - laps.stamps[-1]) < 10**10
-    bench.wait(lambda: "loop_closure_player" not in bench.node.get_node_names())
+    [log] = tmp_path.glob("ros/log/*/launch.log")
+    bench.wait(lambda: re.search(r"loop-closure-\d+\]: process has finished cleanly", log.read_text()))
     interrupt(process)
 
 

@@ -45,6 +45,18 @@ def test_no_node_outlives_a_killed_command(bench):
     bench.wait(lambda: "camera_node" not in bench.node.get_node_names())
 
 
+def test_no_node_outlives_a_killed_demo_or_benchmark(bench):
+    code = (
+        "from loop_closure_ros.nodes.launching.live_process import Config, LiveProcess\n"
+        "LiveProcess(Config(), ['--nodes=camera']).wait()"
+    )
+    owner = subprocess.Popen([sys.executable, "-c", code])
+    bench.callback(owner.kill)
+    bench.wait(lambda: "camera_node" in bench.node.get_node_names())
+    owner.kill()
+    bench.wait(lambda: "camera_node" not in bench.node.get_node_names())
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -22,7 +22,7 @@ STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 GRACE_SECONDS = 1.0  # For the callback in progress. The map is safe at any moment, so a long one is cut short.
 BAD_INPUT = 2
 
-log = logging.getLogger(__name__)
+log = logging.getLogger(__package__)  # Not __name__, which may be __main__.
 
 
 def run_node(stage: str) -> NoReturn:
@@ -84,3 +84,7 @@ class _NodeThread(threading.Thread):
                     node.counts["failed callbacks"] += 1
                     log.exception("a message could not be handled: %r", error)
             node.close()
+
+
+if __name__ == "__main__":
+    run_node(sys.argv[1])

@@ -2,11 +2,11 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from loop_closure_ros.nodes.launching.child import child_command
 from loop_closure_ros.nodes.launching.processes import NODE_MODULE, changed_values
 from loop_closure_ros.parameters.config import Config
 
@@ -21,11 +21,11 @@ class LiveProcess(subprocess.Popen[bytes]):
 
     def __init__(self, config: Config, options: Sequence[str] = ()) -> None:
         parameters = [f"--param={name}:='{value}'" for name, value in changed_values(config).items()]
-        super().__init__([sys.executable, "-m", "loop_closure_ros", "live", *parameters, *options])
+        super().__init__(child_command("loop_closure_ros", "live", *parameters, *options), stdin=subprocess.PIPE)
 
     def __exit__(self, *_: object) -> None:
         self.terminate()
-        self.wait()
+        self.communicate()
 
     def nodes(self) -> dict[str, int]:
         """The process id of each stage."""

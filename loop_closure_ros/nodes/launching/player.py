@@ -133,9 +133,13 @@ class Player:
             self._publisher(topic)
         images = self._publisher(TOPICS.image)
         self.spin(DISCOVERY_SECONDS)
-        while not self.spin(COMPLAIN_SECONDS, self._has_subscriber):
-            log.warning("nothing subscribes to %s yet; is `loop-closure live` running?", images.topic_name)
-        self.spin(SETTLING_SECONDS)
+        while True:
+            if not self.spin(COMPLAIN_SECONDS, self._has_subscriber):
+                log.warning("nothing subscribes to %s yet; is `loop-closure live` running?", images.topic_name)
+                continue
+            self.spin(SETTLING_SECONDS)
+            if self._has_subscriber():  # It may have been the placeholder of a camera node that shows only now.
+                return
 
     def _has_subscriber(self) -> bool:
         """A camera node that sets the pace is ready once it reports its progress."""

@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
@@ -11,11 +10,12 @@ from typing import Any, NoReturn
 
 from loop_closure_ros.errors import LoopClosureError
 from loop_closure_ros.nodes.common.running import NODE_CLASSES, STOP_SIGNALS
+from loop_closure_ros.nodes.launching.child import child_command
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import values
 
 STAGES = tuple(NODE_CLASSES)
-NODE_MODULE = f"{__package__}.child"
+NODE_MODULE = "loop_closure_ros.nodes.common.running"
 POLL_SECONDS = 0.2
 STOP_SECONDS = 1.5
 
@@ -53,7 +53,7 @@ def run_nodes(config: Config, stages: Sequence[str], arguments: Sequence[str]) -
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         for stage in stages:
-            command = [sys.executable, "-m", NODE_MODULE, stage, *arguments]
+            command = child_command(NODE_MODULE, stage, *arguments)
             nodes[stage] = subprocess.Popen(command, stdin=subprocess.PIPE)
         for number in STOP_SIGNALS:
             signal.signal(number, _exit)
