@@ -7,6 +7,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
+import yaml
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -17,7 +19,7 @@ def test_a_wheel_from_a_git_url_holds_every_file_and_finds_its_presets_outside_t
     for file in ("setup.py", "setup.cfg", "pyproject.toml", "LICENSE"):
         shutil.copy(ROOT / file, source)
     wanted = {str(path.relative_to(source)) for path in source.glob("loop_closure_ros/**/*.*")}
-    wanted.add("loop_closure_ros/presets/fastdds.xml")
+    wanted |= {f"loop_closure_ros/presets/{path.name}" for path in (ROOT / "config").iterdir()}
     pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index"]
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=no"]
     for step in (["init"], ["add", "."], ["commit", "-m", "All"]):
@@ -39,3 +41,10 @@ def test_pip_and_colcon_give_one_version():
     setup = ConfigParser()
     setup.read(ROOT / "setup.cfg")
     assert ElementTree.parse(ROOT / "package.xml").findtext("version") == setup["metadata"]["version"]
+
+
+def test_rviz_is_told_to_show_its_docks():
+    window = yaml.safe_load((ROOT / "config" / "loop_closure.rviz").read_text())["Window Geometry"]
+    assert window["Hide Left Dock"] is False
+    assert window["Hide Right Dock"] is False
+    assert window["Width"] > window["Height"] > 0
