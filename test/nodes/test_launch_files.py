@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.ros import LAP, drive
+from support.ros import LAP, PATIENCE, drive
 
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.recordings.bags.writer import write_bag
@@ -49,18 +49,38 @@ def test_a_bag_closes_loops_in_a_namespace(bench, tmp_path):
     write_bag(tmp_path / "bag", laps.events())
     parameters.write_text("/**:\n  ros__parameters:\n    keyframes:\n      keep_all: true\n")
     constraints, tf = bench.listen(channels.CONSTRAINTS, "/r1"), bench.listen(channels.TF)
-    arguments = f"bag:={tmp_path}/bag", f"params_file:={parameters}", "namespace:=r1", "rate:=0"
+    # At its own pace: without pauses, the bag may end before the bench has discovered the nodes.
+    arguments = f"bag:={tmp_path}/bag", f"params_file:={parameters}", "namespace:=r1", "rate:=1"
     process = launch(bench, "bag.launch.py", *arguments)
-    bench.wait(lambda: any(loop.query.frame == laps.frames - 1 for loop in constraints) and tf)
+    bench.wait(lambda: any(loop.query.frame == laps.frames - 1 for loop in constraints))
+    bench.wait(lambda: tf)
     assert abs(constraints[-1].query.frame - constraints[-1].match.frame - LAP) <= 2
     assert constraints[-1].query.id.robot == "r1"
     assert abs(stamp_of(tf[-1].transforms[0]) - laps.stamps[-1]) < 10**10
-    bench.wait(lambda: "loop_closure_player" not in bench.node.get_node_names())
+    [log] = tmp_path.glob("ros/log/*/launch.log")
+    bench.wait(lambda: re.search(r"loop-closure-\d+\]: process has finished cleanly", log.read_text()))
     interrupt(process)
 
 
-def test_a_robot_starts_only_its_camera_node_from_the_default_file(bench):
+def test_a_robot_starts_only_its_camera_node_with_the_defaults(bench):
     process = launch(bench, "live.launch.py", "station:=false")
     bench.wait(lambda: bench.status("camera"))
     assert "place_node" not in bench.node.get_node_names()
     interrupt(process)
+
+
+@pytest.mark.parametrize(("arguments", "use_sim_time"), [([], True), (["use_sim_time:=false"], False)])
+def test_only_an_argument_that_is_given_overrides_the_file(bench, tmp_path, arguments, use_sim_time):
+    file = tmp_path / "robot.yaml"
+    file.write_text("/**: {ros__parameters: {use_sim_time: true}}")
+    process = launch(bench, "live.launch.py", "station:=false", f"params_file:={file}", *arguments)
+    assert bench.get("camera_node", "use_sim_time") is use_sim_time
+    interrupt(process)
+
+
+def test_a_missing_parameter_file_starts_no_node(bench):
+    process = launch(bench, "live.launch.py", "params_file:=missing.yaml")
+    log = process.communicate(timeout=PATIENCE)[0]
+    assert process.returncode != 0
+    assert "missing.yaml is neither a parameter file nor a preset" in log
+    assert "process started" not in log
