@@ -8,9 +8,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
+from loop_closure_ros.features.correspondences import matched_pixels
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.simulation.recording import CAMERA, simulate
-from loop_closure_ros.features.correspondences import matched_pixels
 
 simulation, views = simulate(), {}
 with Pipeline(observer=lambda prepared, *_: views.update({prepared.view.pose.frame: prepared.view})) as pipeline:

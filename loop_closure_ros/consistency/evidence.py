@@ -1,6 +1,6 @@
 """A track of matches that agree, and the log-likelihood ratio that they add up to.
 
-This is a sequential probability ratio test (Wald, 1945): the same place, against a look-alike or a thing that has moved.
+This is a sequential probability ratio test (Wald, 1945): the same place, against a look-alike or a moved thing.
 All constants are shares of `verification.min_score`, the ratio that confirms a loop.
 """
 

@@ -8,7 +8,7 @@ from loop_closure_ros.compiled import compiled
 from loop_closure_ros.features.hamming import as_words, popcount
 from loop_closure_ros.geometry.poses import Array
 
-# Descriptor distance is the share of bits that differ. For float descriptors it is their squared distance, scaled so that
+# Descriptor distance is the share of bits that differ. For floats it is the squared distance, scaled so that
 # there too unrelated ones lie at 0.5.
 MAX_DISTANCE = 0.3
 INDEX_BITS = 16  # A distance and an index share one integer, so that one minimum finds both.

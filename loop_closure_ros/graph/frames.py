@@ -12,7 +12,7 @@ STUB_KEYFRAMES = 10  # Fewer are what an odometry leaves that resets while it in
 
 
 def owner_of_map(sizes: Mapping[SessionId, int], groups: Mapping[SessionId, Group]) -> SessionId | None:
-    """The oldest session that is no stub, in the oldest group of joined sessions that is none. Failing that, the oldest.
+    """The oldest session that is no stub, in the oldest group of joined sessions that is none. Or else the oldest.
 
     `sizes` counts the keyframes of each session, the oldest first.
     """

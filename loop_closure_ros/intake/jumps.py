@@ -43,7 +43,7 @@ class Step:
 
 
 def is_motion(step: Step, nearby: Sequence[Step], metric: bool) -> bool:
-    """Whether a robot that made the nearby steps could have made this one. Only tracking can judge an arbitrary unit."""
+    """Whether a robot that made the nearby steps could have made this one. An arbitrary unit is left to tracking."""
     if _is_reset(step, nearby):
         return False
     size = step.size * (metric, 1)

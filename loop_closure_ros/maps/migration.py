@@ -20,7 +20,8 @@ from loop_closure_ros.records.loops import Kind, LoopConstraint
 KIND = "(SELECT value FROM properties WHERE name = 'features') AS kind"
 FROM_FORMAT_1 = {
     "views": """SELECT id AS keyframe, 0 AS view, T_body_camera, width, height, camera,
-        CASE WHEN nearness NOT NULL THEN 'sensor' WHEN T_odom_body NOT NULL THEN 'odometry' ELSE 'arbitrary' END AS unit,
+        CASE WHEN nearness NOT NULL THEN 'sensor' WHEN T_odom_body NOT NULL THEN 'odometry' ELSE 'arbitrary' END
+            AS unit,
         NULL AS velocity FROM keyframes LEFT JOIN features ON keyframe = id""",
     "view_images": "SELECT keyframe, 0 AS view, image, depth, right_image, right_camera, T_camera_right FROM images",
     "view_features": f"SELECT keyframe, 0 AS view, {KIND}, pixels, sigmas, descriptors FROM features",

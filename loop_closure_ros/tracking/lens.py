@@ -31,7 +31,7 @@ class Pair(NamedTuple):
 def better_lens(pairs: Sequence[Pair], turn_ratio: float | None) -> Camera | None:
     """A calibration that fits the pairs clearly better than their own, if there is one.
 
-    The images alone decide. The odometry's `turn_ratio` says where to look; without one, only a poor fit is looked into.
+    The images alone decide. The odometry's `turn_ratio` says where to look; without one, only a poor fit is probed.
     """
     given = pairs[-1].newer.camera
     assert given is not None

@@ -1,17 +1,11 @@
 """How the odometry errs, learned from its disagreement with the images."""
 
-import os
 from collections import deque
 
 import numpy as np
 
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.parameters.camera import OdometryParameters
-
-
-def E(n, d):
-    return float(os.environ.get(n, d))
-
 
 SPAN = 6  # Steps over which errors are summed, since only what adds up matters to a pose graph.
 WINDOW = 128  # Steps.
@@ -40,7 +34,7 @@ class OdometryNoise:
         return max(least, sum(self._wander_samples) / max(1, len(self._wander_samples)))
 
     def learn(self, *disagreements: Array) -> None:
-        """Take `Step.disagreement` of some steps. Half of what the images claim as their noise is taken off: it sums less."""
+        """Take `Step.disagreement` of some steps. Only half of the images' noise is taken off, as part cancels."""
         for disagreement in disagreements:
             self._latest.append(disagreement)
             error, first_guess, of_images = np.sum(self._latest, axis=0)

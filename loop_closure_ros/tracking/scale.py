@@ -5,8 +5,6 @@ on from step to step, and so drifts. Its inverse depths are therefore rescaled t
 says by how much, so that the pose graph can weigh the one scale against the other.
 """
 
-import os
-
 import numpy as np
 
 from loop_closure_ros.geometry.bundle_adjustment import MODEL_SIGMAS
@@ -16,11 +14,6 @@ from loop_closure_ros.records.loops import SetupErrors
 from loop_closure_ros.tracking.odometry_noise import UNIT_WINDOW, UnitRatio
 from loop_closure_ros.tracking.steps import Sighting
 from loop_closure_ros.tracking.visual_odometry import MIN_INLIERS, VisualStep
-
-
-def E(n, d):
-    return float(os.environ.get(n, d))
-
 
 SCALE_DRIFT = 0.03  # One camera's scale drifts by this share while it moves as far as the scene is away.
 SCALE_DRIFT_BY_TURN = 0.15  # The same for each radian: blur and a rolling shutter pass for parallax.

@@ -101,7 +101,7 @@ def judge_step(step: Step, noise: OdometryNoise) -> tuple[StepKind, list[Edge]]:
     tolerance = covariance + np.diag(np.maximum(variances, first_guess**2))
     if mahalanobis(error, tolerance) < AGREEMENT:
         kind = StepKind.CONFIRMED
-        # Odometry's errors have heavy tails, so a step that disagrees more than usual counts less, as under Student's t.
+        # Odometry's errors have heavy tails, so a step that disagrees much counts less, as under Student's t.
         variances *= max(1.0, (STUDENT + mahalanobis(error, covariance + np.diag(variances))) / (STUDENT + 6))
     elif step.sighting.static and not _in_a_lift(step, motion):
         kind = StepKind.CORRECTED

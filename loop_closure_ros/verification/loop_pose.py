@@ -1,7 +1,6 @@
 """The pose of a loop: as an edge for the gate and the graph, and as the strongest constraint that is honest."""
 
 import math
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +26,6 @@ from loop_closure_ros.geometry.similarity import from_pose
 from loop_closure_ros.records.edges import Edge, EdgeKind
 from loop_closure_ros.records.keyframes import Unit, View
 from loop_closure_ros.records.loops import Kind, SetupErrors
-
-
-def E(n, d):
-    return float(os.environ.get(n, d))
-
 
 MIN_FITTING_SHARE = 0.75  # Of the two-view inliers. Less means a wrong minimum, a moving thing or a skewed image.
 MISFIT_POWER = 4  # The more points do not fit, the more of those that do are wrong as well.
@@ -65,10 +59,9 @@ def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, am
     found = pose_from_depth(a, b, same_unit=match.unit is query.unit is Unit.SENSOR)
     if found is not None and found.scale_variance >= UNMEASURED and Unit.ARBITRARY in (match.unit, query.unit):
         # An arbitrary unit is of use only through its ratio to the other.
-        ends = (
-            seen.without_depth() if view.unit is Unit.ARBITRARY else seen for view, seen in ((match, a), (query, b))
-        )
-        found = pose_from_depth(*ends, same_unit=False)
+        metric_a = a.without_depth() if match.unit is Unit.ARBITRARY else a
+        metric_b = b.without_depth() if query.unit is Unit.ARBITRARY else b
+        found = pose_from_depth(metric_a, metric_b, same_unit=False)
     if found is not None and _is_sound(found):
         return _full_pose(match, query, _widened(found, ambiguity), setup)
     found = pose_from_rays(a, b) if len(a.rays) >= 8 else None
@@ -124,7 +117,7 @@ def _metres_per_unit(match: View, query: View, found: Adjustment) -> float | Non
 
 
 def _setup_error(match: View, query: View, T_a_b: Pose, setup: SetupErrors) -> Array:
-    """The covariance that errors of the mount, the lens and the clock add. Both views share them, so they partly cancel."""
+    """What errors of the mount, the lens and the clock add. Both views share them, so they partly cancel."""
     carried = adjoint(inverse(T_a_b))
     mount = propagated(np.eye(6) - carried, isotropic(setup.mount_metres, setup.mount_radians))
     lens = isotropic(setup.focal_share * distance(T_a_b), setup.focal_share * angle(T_a_b))

@@ -10,10 +10,10 @@ from numba.core import event as numba_event
 from support.streams import CAMERA, drive, view
 
 from loop_closure_ros import stopwatch
-from loop_closure_ros.profiler import Accounts
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
+from loop_closure_ros.profiler import Accounts
 from loop_closure_ros.records.inputs import Frame
 
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from loop_closure_ros.geometry.poses import between, exp, inverse, make_pose
+from loop_closure_ros.geometry.poses import UNMEASURED, between, exp, inverse, make_pose
 from loop_closure_ros.graph.stage import PoseGraphStage
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import changed
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
-from loop_closure_ros.geometry.poses import UNMEASURED
 from loop_closure_ros.records.loops import Kind, LoopConstraint
 from loop_closure_ros.tools.evaluation.trajectory_error import position_rmse
 

@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 from scipy.stats import chi2
 
-from loop_closure_ros.geometry.poses import angle, between, distance, log
+from loop_closure_ros.geometry.poses import UNMEASURED, angle, between, distance, log
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import changed
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.records.inputs import Frame
-from loop_closure_ros.geometry.poses import UNMEASURED
 from loop_closure_ros.records.loops import Kind
 from loop_closure_ros.simulation.recording import (
     BODY_FRAME,
