@@ -9,10 +9,22 @@ from support.cameras import CAMERAS
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import exp
-from loop_closure_ros.nodes.conversion import keyframes, loops
+from loop_closure_ros.nodes.conversion import graph, keyframes, loops
 from loop_closure_ros.nodes.conversion.basics import estimate_to_msg
-from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, View
-from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, LoopConstraint, Prior, Rejection, Verdict
+from loop_closure_ros.records.edges import Culled, Edge, EdgeKind, GraphChange, StepKind
+from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, Unit, View
+from loop_closure_ros.records.loops import (
+    Candidate,
+    Evidence,
+    Kind,
+    LoopCandidates,
+    LoopConstraint,
+    Match,
+    Prior,
+    Rejection,
+    SetupErrors,
+    Verdict,
+)
 from loop_closure_ros.simulation.recording import simulate
 
 ROOT = Path(__file__).parents[2]
@@ -66,16 +78,34 @@ class Maker:
         count, floats = self.random.choice([0, 1, 50]), lambda *shape: self.random.random(shape, np.float32)
         descriptors = floats(count, 64) if self.maybe(1) else self.random.integers(0, 256, (count, 32), np.uint8)
         features = Features(floats(count, 2), floats(count), descriptors, self.maybe(floats(count, 2)))
-        return View(self.keyframe_pose(), (32, 24), self.camera(), features)
+        unit = self.random.choice(list(Unit))
+        return View(self.keyframe_pose(), (32, 24), self.camera(), features, unit, self.random.random(6))
+
+    def similarity(self):
+        """With its covariance."""
+        return self.pose() @ np.diag([1.5, 1.5, 1.5, 1]), self.random.random((7, 7))
+
+    def edge(self):
+        ends = self.keyframe_pose().id, self.keyframe_pose().id
+        step = self.maybe(self.random.choice(list(StepKind)))
+        return Edge(*ends, self.random.choice(list(EdgeKind)), *self.similarity(), step)
+
+    def prior(self):
+        return self.maybe(Prior(*self.similarity(), 2.0, bool(self.maybe(1)), bool(self.maybe(1))))
 
     def verdict(self):
         ends, kind = (self.keyframe_pose(), self.keyframe_pose()), self.random.choice(list(Kind))
         loop = LoopConstraint(*ends, kind, self.pose(), self.random.random((6, 6)), 40, self.random.random())
-        return Verdict(loop.query.id, (loop, loop), (loop,), (Rejection(loop.match.id, "why"),))
+        match = Match(loop, self.edge(), Evidence(*self.random.random(4)), 2.5, self.prior())
+        return Verdict(loop.query.id, (match, match), (Rejection(loop.match.id, "why"),))
 
     def candidates(self):
-        candidate = Candidate(self.view(), (self.view(),), 0.3, self.maybe(Prior(self.pose(), 2.0, 0.5)))
-        return LoopCandidates(self.view(), (self.view(),), (candidate,), (self.verdict(),))
+        candidate = Candidate(self.view(), 0.3, self.prior(), bool(self.maybe(1)))
+        return LoopCandidates(self.view(), (candidate,), SetupErrors(*self.random.random(4)))
+
+    def change(self):
+        culled = Culled(self.keyframe_pose().id, self.keyframe_pose().id)
+        return GraphChange((self.keyframe_pose(),), (self.edge(), self.edge()), (self.edge().id,), (culled,))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -83,6 +113,9 @@ def test_messages_carry_records_without_loss(seed):
     keyframe, candidates = Maker(seed).keyframe(), Maker(seed).candidates()
     assert_same(keyframes.keyframe_from_msg(over_the_wire(keyframes.keyframe_to_msg(keyframe, False))), keyframe)
     assert_same(loops.candidates_from_msg(over_the_wire(loops.candidates_to_msg(candidates))), candidates)
+    verdict, change = Maker(seed).verdict(), Maker(seed).change()
+    assert_same(loops.verdict_from_msg(over_the_wire(loops.verdict_to_msg(verdict))), verdict)
+    assert_same(graph.change_from_msg(over_the_wire(graph.change_to_msg(change))), change)
 
 
 @pytest.mark.parametrize("count", [0, 3])

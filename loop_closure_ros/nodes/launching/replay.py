@@ -15,7 +15,7 @@ from loop_closure_ros.geometry.poses import Pose
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.common.context import make_executor, ros_context
 from loop_closure_ros.nodes.conversion.basics import pose_from_msg, stamp_from_msg
-from loop_closure_ros.nodes.conversion.loops import verdict_from_msg
+from loop_closure_ros.nodes.conversion.loops import constraint_from_msg
 from loop_closure_ros.nodes.launching.live_process import LiveProcess
 from loop_closure_ros.nodes.launching.player import DISCOVERY_SECONDS, Pace, Player
 from loop_closure_ros.parameters.config import Config
@@ -32,7 +32,7 @@ ROBOT_TOPICS = (TOPICS.odometry, TOPICS.image, channels.TF.name, channels.TF_STA
 @dataclass
 class ReplayResult:
     keyframes: int = 0
-    loops: list[LoopConstraint] = field(default_factory=list)
+    loops: list[LoopConstraint] = field(default_factory=list)  # Those that were not retracted.
     latencies: list[float] = field(default_factory=list)  # Seconds from the image that confirms a loop to the loop.
     path: tuple[list[int], list[Pose]] = field(default_factory=lambda: ([], []))  # Corrected, with its stamps.
     cores: dict[str, float] = field(default_factory=dict)  # By stage: CPU time over wall time, while playing.
@@ -87,9 +87,13 @@ class _Recorder:
         self._live = live
         self._on_loop = on_loop
         self._sent_at: dict[int, float] = {}  # By the image's stamp.
+        self._last_matched = 0  # The stamp of the newest keyframe whose verdict has a match.
+        self._retracted: set[str] = set()
         self._started_at = time.monotonic()
         self._cpu_seconds_at_start: dict[str, float] = {}
         channels.VERDICTS.subscribe(node, self._on_verdict, depth=channels.BACKLOG)
+        channels.CONSTRAINTS.subscribe(node, self._on_constraint)
+        channels.RETRACTIONS.subscribe(node, self._on_retraction)
         channels.KEYFRAME_POSES.subscribe(node, self._on_keyframe)
         channels.DIAGNOSTICS.subscribe(node, self._on_diagnostics)
         node.create_timer(WATCH_SECONDS, self._check_nodes)
@@ -121,14 +125,23 @@ class _Recorder:
                 self.result.camera = {each.key: each.value for each in status.values}
 
     def _on_verdict(self, message: msg.Verdict) -> None:
-        """A verdict follows its constraints, and also says which of them came together."""
-        arrived = time.monotonic()
         self.verdicts += 1
-        for loop in verdict_from_msg(message).loops:
-            confirming = max(stamp_from_msg(each.query.stamp) for each in message.loops)
+        for match in message.matches:
+            self._last_matched = stamp_from_msg(match.constraint.query.stamp)
+
+    def _on_constraint(self, message: msg.LoopConstraint) -> None:
+        """A loop may wait for a later keyframe's match, whose verdict then comes just before it."""
+        loop = constraint_from_msg(message)
+        confirming = max(self._last_matched, loop.query.stamp)
+        self.result.latencies.append(time.monotonic() - self._sent_at[confirming])
+        self._on_loop(loop)
+        if loop.id not in self._retracted:
             self.result.loops.append(loop)
-            self.result.latencies.append(arrived - self._sent_at[confirming])
-            self._on_loop(loop)
+
+    def _on_retraction(self, retraction: msg.Retraction) -> None:
+        """It may overtake its loop, which has another topic."""
+        self._retracted.add(retraction.constraint_id)
+        self.result.loops = [loop for loop in self.result.loops if loop.id != retraction.constraint_id]
 
     def _check_nodes(self) -> None:
         if self._live.poll() is not None:
