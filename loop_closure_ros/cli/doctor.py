@@ -7,11 +7,15 @@ from pathlib import Path
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.nodes.launching.processes import require_ros
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.parameters.declare import changed
 from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.bags.reading import Bag
-from loop_closure_ros.recordings.doctor.diagnosis import diagnose
 from loop_closure_ros.recordings.files.side_files import with_side_files
-from loop_closure_ros.recordings.opening import bag_files
+from loop_closure_ros.recordings.opening import bag_files, open_recording
+from loop_closure_ros.tools.doctor.diagnosis import diagnose
+from loop_closure_ros.tools.doctor.findings import Diagnosis
+from loop_closure_ros.tools.doctor.set_up import check_set_up
 
 FAULTS_FOUND = 1
 MAX_SECONDS = 600
@@ -42,6 +46,10 @@ def main(args: argparse.Namespace) -> int:
     logging.disable(logging.WARNING)  # What would be logged becomes a finding.
     try:
         diagnosis = diagnose(survey, reading, live=not args.input)
+        if not args.input:
+            diagnosis.note("set-up", "to check mount, clock and lens, give `doctor` a bag of a few metres with turns")
+        elif diagnosis.parameters.get("topics.image"):
+            _track_first_metres(diagnosis, args)
     finally:
         logging.disable(logging.NOTSET)
     print(diagnosis.text())
@@ -53,3 +61,13 @@ def main(args: argparse.Namespace) -> int:
         else:
             print(f"\n{diagnosis.parameter_file()}", end="")
     return 0 if diagnosis.healthy else FAULTS_FOUND
+
+
+def _track_first_metres(diagnosis: Diagnosis, args: argparse.Namespace) -> None:
+    config = changed(Config(), diagnosis.parameters)
+    try:
+        recording = open_recording(args.input, options.from_arguments(args, config), config.sensor)
+        check_set_up(diagnosis, recording.events(), config)
+    except InputError as error:
+        if diagnosis.healthy:  # Otherwise the cause has been named.
+            diagnosis.fault("set-up", str(error))

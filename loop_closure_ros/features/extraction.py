@@ -7,12 +7,13 @@ from pathlib import Path
 
 import cv2
 
-from loop_closure_ros.errors import ParameterError
+from loop_closure_ros.errors import InputError, ParameterError
 from loop_closure_ros.features.depth import measured_inverse_depths
 from loop_closure_ros.features.fixed import FixedFeatures
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.records.keyframes import Features, Keyframe
+from loop_closure_ros.recordings.pixels import read_image
+from loop_closure_ros.records.keyframes import Features, Keyframe, View
 
 
 class Extractor:
@@ -24,6 +25,12 @@ class Extractor:
         mask = read_mask(config.features.mask)
         self._detect = import_module(f"{__package__}.{config.features.type}").make_detector(config)
         self._mask = mask
+        self._metric_odometry = config.odometry.metric
+
+    def view(self, keyframe: Keyframe) -> View:
+        height, width = keyframe.image.shape
+        view = View(keyframe.pose, (width, height), keyframe.camera, self.extract(keyframe))
+        return view.with_unit(self._metric_odometry)
 
     def extract(self, keyframe: Keyframe) -> Features:
         image, mask = keyframe.image, self._mask
@@ -38,9 +45,12 @@ def read_mask(name: str) -> Array | None:
     if not name:
         return None
     path = Path(name).expanduser()
-    mask = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) if path.is_file() else None
-    if mask is None:
+    if not path.is_file():
         raise ParameterError(f"parameter features.mask names {name}, which is not an image file")
+    try:
+        mask = read_image(path, cv2.IMREAD_GRAYSCALE)
+    except InputError as error:
+        raise ParameterError(f"parameter features.mask names {name}, which is no usable image: {error}") from None
     if not mask.any():
         raise ParameterError(f"the mask {name} is black all over, which leaves no room for features")
     return cv2.threshold(mask, int(mask.max()) // 2, 255, cv2.THRESH_BINARY)[1]  # JPEG's black is not quite 0.

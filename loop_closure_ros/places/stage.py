@@ -110,9 +110,7 @@ class PlaceStage:
 
     def prepare(self, keyframe: Keyframe) -> Prepared:
         """Extract the features."""
-        height, width = keyframe.image.shape
-        view = View(keyframe.pose, (width, height), keyframe.camera, self._extractor.extract(keyframe))
-        return Prepared(keyframe, view.with_unit(self.config.odometry.metric))
+        return Prepared(keyframe, self._extractor.view(keyframe))
 
     def track(self, prepared: Prepared) -> None:
         """Measure the step from the predecessor, and add the keyframe to the network."""

@@ -36,7 +36,7 @@ class SelfChecks:
         self.trusted = True  # False if no pose may rest on the images.
         self.T_body_camera: Pose | None = None  # Replaces a wrong mount.
         self.delay = 0.0  # Seconds by which the images are stamped late.
-        self._given: Pose | None = None
+        self.has_compared = False  # The images with the odometry.
         self._pairs: deque[Pair] = deque(maxlen=LENS_PAIRS)
         self._lens_checks = 0
         self._found_lens: Camera | None = None
@@ -58,9 +58,10 @@ class SelfChecks:
         if len(both) < MIN_STEPS or not path:  # Perhaps the lens is so wrong that no step fits.
             self._check_lens(turn_ratio=None)
             return
-        given = self._given = both[-1].newer.T_body_camera
+        given = both[-1].newer.T_body_camera
         if any(angle(between(given, step.older.T_body_camera)) > WRONG_MOUNT for step in both):
             return  # The camera moves on the robot, as on a pan-tilt unit.
+        self.has_compared = True
         mount = fit_mount(both, given)
         self.delay = fit_delay(both, path, mount.T_body_camera[:3, :3]) or self.delay
         odometry = None
@@ -92,7 +93,7 @@ class SelfChecks:
         clear = mount.misfit < MAX_MISFIT
         if clear and error > WRONG_MOUNT and mount.given_misfit > MOUNT_GAIN * mount.misfit:
             self.T_body_camera = mount.T_body_camera
-            numbers = " ".join(f"{value:.4f}" for value in to_row(mount.T_body_camera))
+            numbers = as_parameter(mount.T_body_camera)
             self.findings["mount"] = (
                 f"the camera's mount is wrong by {np.degrees(error):.0f} degrees, and the estimate is used instead: "
                 f"the optical frame (x right, y down, z ahead) is at '{numbers}' in '{pose.body_frame}'; "
@@ -139,6 +140,11 @@ class SelfChecks:
             f"{given.focal:.0f} and ({given.cx:.0f}, {given.cy:.0f}){', so loops carry no pose' * (not self.trusted)}; "
             "calibrate the camera at this resolution"
         )
+
+
+def as_parameter(T_body_camera: Pose) -> str:
+    """As `odometry.mount` takes it."""
+    return " ".join(f"{value:.4f}" for value in to_row(T_body_camera))
 
 
 def _lens_error(given: Camera, found: Camera) -> float:

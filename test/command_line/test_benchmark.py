@@ -26,7 +26,9 @@ def test_each_case_gets_a_row_of_figures(tmp_path, capsys):
     rows = list(csv.DictReader((tmp_path / "benchmark.csv").read_text().splitlines()))
     assert [(row["case"], row["keyframes"]) for row in rows] == [("voting", "6"), ("map of 3", "6"), ("rgbd", "6")]
     for row in rows:
-        stages = sum(float(row[f"{stage}_ms"]) for stage in ("camera", "extraction", "search", "verification"))
+        stages = sum(
+            float(row[f"{stage}_ms"]) for stage in ("camera", "extraction", "tracking", "search", "verification")
+        )
         assert float(row["cpu_ms"]) == pytest.approx(stages, abs=0.3)
         assert float(row["yardsticks"]) == pytest.approx(stages / float(row["yardstick_ms"]), rel=0.1)
         assert float(row["peak_mb"]) > 50

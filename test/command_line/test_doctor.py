@@ -1,10 +1,13 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from support.bags import messages_of, whole
+from support.faults import misreported, stop_and_go, turned
 from support.scenes import SENSORS, small
 
 from loop_closure_ros.cli.main import main
+from loop_closure_ros.geometry.poses import angle, between, from_row
 from loop_closure_ros.parameters.loading import read_parameters
 from loop_closure_ros.records.inputs import Frame, Odometry, Transform
 from loop_closure_ros.simulation.routes import laps, standing
@@ -70,7 +73,11 @@ def test_odometry_is_found_on_tf_under_any_name(doctor):
 def test_what_is_missing_but_not_needed_is_a_note(doctor):
     status, text, parameters = doctor(messages_of(events()), camera_info=[], odom=[])
     assert (status, parameters) == (0, {"topics.image": "/cam/left/image_raw", "sensor": "mono"})
-    assert [line.split()[1] for line in text.splitlines() if line.startswith("note")] == ["calibration", "odometry"]
+    assert [line.split()[1] for line in text.splitlines() if line.startswith("note")] == [
+        "calibration",
+        "odometry",
+        "set-up",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -131,3 +138,27 @@ def test_a_file_is_never_overwritten_and_a_folder_is_no_bag(tmp_path, capsys):
     assert main(["doctor", str(tmp_path)]) == 2
     assert (tmp_path / "robot.yaml").read_text() == "mine"
     assert "is not a bag" in capsys.readouterr().err
+
+
+def test_a_wrong_mount_is_estimated_and_filled_in(doctor):
+    simulation = small(route=laps(0.6, 56))
+    true = simulation.scenario.T_body_camera
+    status, text, parameters = doctor(messages_of(misreported(simulation, true @ turned(0, 0, 90))))
+    assert status == 1
+    assert "mount is wrong" in text
+    found = from_row([float(word) for word in parameters["odometry.mount"].split()])
+    assert np.degrees(angle(between(found, true))) < 3
+
+
+def test_a_late_clock_is_measured_and_filled_in(doctor):
+    simulation = small(route=stop_and_go(1, 80), rate=5)
+    status, _, parameters = doctor(messages_of(misreported(simulation, late=0.3)))
+    assert status == 1
+    assert parameters["odometry.image_delay"] == pytest.approx(0.3, abs=0.06)
+    assert "odometry.mount" not in parameters
+
+
+def test_a_sound_set_up_is_confirmed(doctor):
+    status, text, parameters = doctor(messages_of(small(route=laps(0.6, 56)).events()))
+    assert (status, parameters) == (0, MONO | WHEELS)
+    assert "the images agree with the odometry" in text

@@ -13,7 +13,7 @@ from loop_closure_ros import stopwatch
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
-from loop_closure_ros.profiler import Accounts
+from loop_closure_ros.profiler import Profiler
 from loop_closure_ros.records.inputs import Frame
 
 
@@ -60,15 +60,15 @@ def test_an_error_in_the_reading_thread_reaches_the_caller_and_leaves_no_thread(
 def test_each_second_is_charged_once_to_the_innermost_section(monkeypatch):
     now, store = [0.0], stopwatch.Stopwatch()
     monkeypatch.setattr(stopwatch, "_clock", lambda: now[0])
-    with closing(Accounts()) as accounts, accounts("search"):
-        accounts.included.append(store)
+    with closing(Profiler()) as profiler, profiler("search"):
+        profiler.included.append(store)
         now[0] += 1
         with store("store"):
             now[0] += 2
             with numba_event.trigger_event("numba:compiler_lock"):
                 now[0] += 4
         now[0] += 8
-    charged = {activity: seconds for activity, seconds in accounts.seconds().items() if seconds}
+    charged = {activity: seconds for activity, seconds in profiler.seconds().items() if seconds}
     assert charged == pytest.approx({"search": 9, "store": 2, "start-up": 4})
 
 

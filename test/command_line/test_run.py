@@ -69,7 +69,7 @@ def test_the_summary_charges_only_the_three_stages_to_a_keyframe(output):
     summary = json.loads((output / "summary.json").read_text())
     seconds = summary["cpu_seconds"]
     assert (summary["frames"], summary["keyframes"], summary["loops"]) == (72, 72, len(table(output / "loops.csv")))
-    charged = sum(seconds[name] for name in ("camera", "extraction", "search", "verification"))
+    charged = sum(seconds[name] for name in ("camera", "extraction", "tracking", "search", "verification"))
     assert summary["cpu_ms_per_keyframe"] == pytest.approx(1000 * charged / 72, abs=0.01)
     assert {"start-up", "decoding", "store", "training", "optimisation", "report"} < set(seconds)
     assert summary["parameters"]["keyframes.keep_all"] is True

@@ -20,7 +20,7 @@ from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.bags.reading import Bag
 from loop_closure_ros.recordings.bags.writer import make_message
-from loop_closure_ros.recordings.doctor.diagnosis import diagnose
+from loop_closure_ros.tools.doctor.diagnosis import diagnose
 from loop_closure_ros.recordings.messages.cameras import CameraMessages
 from loop_closure_ros.recordings.messages.images import grey_from_message
 from loop_closure_ros.recordings.messages.reading import calibration_from_info

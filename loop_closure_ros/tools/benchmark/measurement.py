@@ -23,6 +23,7 @@ COLUMNS = {
     "cpu": KEYFRAME_ACTIVITIES,
     "camera": ("camera",),
     "extraction": ("extraction",),
+    "tracking": ("tracking",),
     "search": ("search",),
     "verification": ("verification",),
     "read": ("reading", "decoding"),

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from statistics import median
 
 from loop_closure_ros.intake.clocks import MAX_OFFSET
-from loop_closure_ros.recordings.doctor.findings import Diagnosis
 from loop_closure_ros.recordings.messages.reading import stamp_of
 from loop_closure_ros.recordings.messages.survey import Kind, Topic
 from loop_closure_ros.recordings.messages.topics import Topics
 from loop_closure_ros.records.inputs import NANOSECONDS
+from loop_closure_ros.tools.doctor.findings import Diagnosis
 
 OTHER_CLOCK = 3600 * NANOSECONDS  # Stamps this far from the wall clock come from a simulator or a bag.
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from loop_closure_ros.recordings.doctor.cameras import check_cameras, list_images
-from loop_closure_ros.recordings.doctor.findings import Diagnosis
-from loop_closure_ros.recordings.doctor.motion import check_motion, sampled_tree
-from loop_closure_ros.recordings.doctor.transport import check_transport
 from loop_closure_ros.recordings.messages.discovery import Discovery
 from loop_closure_ros.recordings.messages.survey import Topic
 from loop_closure_ros.recordings.options import RecordingOptions, flag
+from loop_closure_ros.tools.doctor.cameras import check_cameras, list_images
+from loop_closure_ros.tools.doctor.findings import Diagnosis
+from loop_closure_ros.tools.doctor.motion import check_motion, sampled_tree
+from loop_closure_ros.tools.doctor.transport import check_transport
 
 
 def diagnose(survey: Sequence[Topic], options: RecordingOptions, live: bool) -> Diagnosis:
