@@ -34,12 +34,14 @@ def at(x, y):
 
 
 @pytest.fixture
-def start(network):
+def start(network, monkeypatch):
     """Starts a place node in this process, and a client beside it."""
     with ExitStack() as stack:
 
         def started(*overrides):
-            stack.enter_context(ros_context(["--ros-args", *(word for each in overrides for word in ("-p", each))]))
+            arguments = ["place_node", "--ros-args", *(word for each in overrides for word in ("-p", each))]
+            monkeypatch.setattr("sys.argv", arguments)
+            stack.enter_context(ros_context(arguments))
             node = stack.enter_context(closing(PlaceNode()))
             client = Node("client")
             stack.callback(client.destroy_node)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.qos import qos_profile_sensor_data
+from rclpy.subscription import Subscription
 from rclpy.task import Future
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
@@ -112,11 +114,10 @@ class NamedPlaces:
             return await answer
         finally:
             node.destroy_timer(timer)
-            if subscription is not None:
-                node.destroy_subscription(subscription)
+            node.destroy_subscription(subscription)
 
-    def _listen_to_odometry(self, keyframe: KeyframePose, give: Callable[[Pose], None]) -> Any:
-        """As the camera node does, it prefers the topic to TF. None if neither is published."""
+    def _listen_to_odometry(self, keyframe: KeyframePose, give: Callable[[Pose], None]) -> Subscription:
+        """As the camera node does, it prefers the topic to TF."""
         node = self._node
 
         def on_odometry(message: Any) -> None:
@@ -135,8 +136,7 @@ class NamedPlaces:
             offer = offer_on(node, node.resolve_topic_name(topic), [Kind.ODOMETRY, Kind.POSE])
         if offer is not None:
             return offer.subscribe(node, on_odometry, 1)
-        offer = offer_on(node, TF.name, [Kind.TRANSFORMS])
-        return None if offer is None else offer.subscribe(node, on_transforms, TF.depth)
+        return node.create_subscription(TF.type, TF.name, on_transforms, qos_profile_sensor_data)
 
     def _markers(self) -> MarkerArray:
         """An arrow and a label for each place in the map's frame. Their namespace is its name."""
