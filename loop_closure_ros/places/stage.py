@@ -24,7 +24,7 @@ from loop_closure_ros.places.registry import make_backend
 from loop_closure_ros.places.relocalisation import CANDIDATES, localise, places_to_try
 from loop_closure_ros.places.retrieval import MAX_VIEW_DISTANCE, Retrieval
 from loop_closure_ros.records.edges import EdgeId, EdgeKind, GraphChange
-from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, SessionId, View
+from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, SessionId, View
 from loop_closure_ros.records.localisation import Localisation, Region
 from loop_closure_ros.records.loops import Candidate, Decision, LoopCandidates, Retraction, Verdict
 from loop_closure_ros.stopwatch import Stopwatch
@@ -115,6 +115,8 @@ class PlaceStage:
     def track(self, prepared: Prepared) -> None:
         """Measure the step from the predecessor, and add the keyframe to the network."""
         session = self._session_of(prepared.view.pose.id)
+        if prepared.view.pose.id.number and not session.tracker.has_begun:
+            self._resume(session, prepared.view.pose)
         tracked = prepared.tracked = session.tracker.track(prepared.view)
         prepared.view = tracked.view
         session.step_overlap = tracked.overlap
@@ -270,6 +272,17 @@ class PlaceStage:
             session = self._sessions[keyframe.robot] = _Session(keyframe.session_id, tracker, judge)
         session.newest = keyframe.number
         return session
+
+    def _resume(self, session: _Session, pose: KeyframePose) -> None:
+        """A session that outlasts this stage, as when the place node restarts, goes on from its last keyframe."""
+        stored = [each.id for each in self.map.poses() if each.id.session_id == session.id and each.id < pose.id]
+        view = self._view(max(stored)) if stored else None
+        if view is None:
+            return
+        if not np.allclose(view.pose.T_body_camera, pose.T_body_camera):  # Mended or moved: only odometry is safe.
+            view = replace(view, pose=replace(view.pose, T_body_camera=pose.T_body_camera))
+            view = replace(view, features=view.features.select(slice(0)))
+        session.tracker.track(view)
 
     def _end(self, session: _Session) -> None:
         if not session.judge.is_in_doubt:

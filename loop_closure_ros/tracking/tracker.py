@@ -74,6 +74,10 @@ class Tracker:
         self._count = 0
         self._next_check = MIN_STEPS
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._references)
+
     def track(self, view: View) -> Tracked:
         given = view.pose
         view = replace(view, pose=self.checks.mended(given, self._given))
