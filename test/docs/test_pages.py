@@ -4,7 +4,8 @@ import ast
 import os
 import re
 import shlex
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from fnmatch import filter as matching
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -14,12 +15,14 @@ import pytest
 from support.scenes import small
 
 from loop_closure_ros.cli.main import main, make_parser
+from loop_closure_ros.maps.schema import SINCE_FORMAT_1, SINCE_FORMAT_2
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import declaration_of, values
 from loop_closure_ros.parameters.loading import find_file, load_config
 from loop_closure_ros.recordings.bags.writer import write_bag
 
 ROOT = Path(__file__).resolve().parents[2]
+PACKAGE = ROOT / "loop_closure_ros"
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
     for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -175,3 +178,25 @@ def test_python_fragments_import_what_exists(code):
 
 def test_the_first_api_example_has_ten_lines():
     assert len(blocks("docs/python.md", "python")[0].splitlines()) <= 10
+
+
+@each_page
+def test_modules_that_are_named_exist(page):
+    paths = [span for span in spans(page) if re.fullmatch(r"(\w+/)+\w+\.py", span)]
+    assert [path for path in paths if not any((base / path).exists() for base in (ROOT, PACKAGE))] == []
+
+
+def test_every_topic_and_service_is_listed():
+    sources = "".join(path.read_text(encoding="utf-8") for path in (PACKAGE / "nodes").rglob("*.py"))
+    names = re.findall(r'(?:Channel\(|create_service\(\w+, )"([\w/]+)"', sources)
+    assert {"constraints", "retract"} <= set(names) <= set(spans("docs/topics.md"))
+
+
+def test_every_table_and_column_of_a_map_is_described():
+    rows = re.findall(r"^\| `(\w+)` \| (`.*?`) \|", PAGES["docs/map-format.md"], re.MULTILINE)
+    described = {table: re.findall(r"\w+", columns) for table, columns in rows}
+    with closing(sqlite3.connect(":memory:")) as sql:
+        sql.executescript(SINCE_FORMAT_1 + SINCE_FORMAT_2)
+        tables = sql.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'sqlite_sequence'")
+        for (table,) in tables.fetchall():
+            assert described.get(table) == [column[1] for column in sql.execute(f"PRAGMA table_info({table})")], table
