@@ -19,6 +19,7 @@ from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_f
 from loop_closure_ros.nodes.conversion.loops import candidates_to_msg, constraint_to_msg, verdict_from_msg
 from loop_closure_ros.nodes.place.match_image import match_image
 from loop_closure_ros.nodes.place.services import MapServices, open_stage
+from loop_closure_ros.nodes.place.warm_up import warm_up
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.places.stage import PlaceStage, Prepared
@@ -67,6 +68,7 @@ class PlaceNode(StageNode):
         channels.CORRECTED_POSES.subscribe(self, lambda poses: self.stage.store_poses(corrected_from_msg(poses)))
         self._adopt(open_stage(self.config))
         MapServices(self, self._reset)
+        warm_up(self.config.features.type == "orb")
         self._ticking = self.every(TICK_SECONDS, self._tick)
         channels.KEYFRAMES.subscribe(self, self._on_keyframe, depth=IN_FLIGHT)
 
