@@ -74,7 +74,7 @@ def test_the_summary_charges_only_the_three_stages_to_a_keyframe(output):
     assert {"start-up", "decoding", "store", "training", "optimisation", "report"} < set(seconds)
     assert summary["parameters"]["keyframes.keep_all"] is True
     assert set(summary["counts"]) == {"camera", "place", "verification", "graph"}
-    assert set(contents(output)) == set(output_folder.FILES)
+    assert set(contents(output)) == {*output_folder.FILES, ".loop-closure.json"}
 
 
 @pytest.mark.parametrize("threads", [2, 3])

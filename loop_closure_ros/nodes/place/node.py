@@ -20,6 +20,7 @@ from loop_closure_ros.nodes.conversion.loops import candidates_to_msg, constrain
 from loop_closure_ros.nodes.place.match_image import match_image
 from loop_closure_ros.nodes.place.named_places import NamedPlaces
 from loop_closure_ros.nodes.place.services import MapServices, close_stage, open_stage
+from loop_closure_ros.nodes.place.warm_up import warm_up
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.places.stage import PlaceStage, Prepared
@@ -69,6 +70,7 @@ class PlaceNode(StageNode):
         self._places = NamedPlaces(self)
         self._adopt(open_stage(self.config))
         MapServices(self, self._reset)
+        warm_up(self.config.features.type == "orb")
         self._ticking = self.every(TICK_SECONDS, self._tick)
         channels.KEYFRAMES.subscribe(self, self._on_keyframe, depth=IN_FLIGHT)
 
