@@ -2,12 +2,12 @@
 
 import argparse
 
-from loop_closure_ros.cli import map_editing, map_places, map_reading
+from loop_closure_ros.cli.map_actions import editing, places, reading
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    for group in (map_reading, map_editing, map_places):
+    for group in (reading, editing, places):
         group.add_actions(actions)
 
 

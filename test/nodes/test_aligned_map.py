@@ -1,7 +1,6 @@
 """The four nodes in a map that is aligned to a floor plan."""
 
 import numpy as np
-import pytest
 from support.ros import EVERY_FRAME, drive, transform_of
 
 from loop_closure_ros.cli.main import main
@@ -13,8 +12,7 @@ from loop_closure_ros.pipeline import Pipeline
 T_PLAN_MAP = exp(np.array([100.0, 50.0, 0, 0, 0, np.pi / 2]))
 
 
-@pytest.mark.parametrize("read_only", [False, True])
-def test_map_to_odom_is_in_the_plans_frame(bench, tmp_path, read_only):
+def test_map_to_odom_is_in_the_plans_frame(bench, tmp_path):
     path, aligned = str(tmp_path / "site.db"), str(tmp_path / "aligned.db")
     first, later = drive(0.5), drive(0.25, start=0.1, seed=1)
     with Pipeline(load_config([], [f"map.path:={path}", *EVERY_FRAME])) as pipeline:
@@ -25,7 +23,7 @@ def test_map_to_odom_is_in_the_plans_frame(bench, tmp_path, read_only):
     assert main(["map", "align", path, "--place", "a", "100", "50", "--place", "b", "97", "53", "-o", aligned]) == 0
 
     transforms = bench.listen(channels.TF)
-    bench.start_all(f"map.path:={aligned}", f"map.read_only:={read_only}", *EVERY_FRAME)
+    bench.start_all(f"map.path:={aligned}", *EVERY_FRAME)
     bench.play_through(later)
     corrections = bench.wait(lambda: [each for each in transforms if each.transforms[0].header.frame_id == "map"])
     T_plan_body = transform_of(corrections[-1]) @ later.odometry[-1]

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from loop_closure_ros.cli.map_options import add_action, config_for
+from loop_closure_ros.cli.map_actions.options import add_action, config_for
 from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.maps.editing.new_map import edited_copy
 from loop_closure_ros.maps.map_file import MapFile

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from loop_closure_ros.cli.map_options import add_action
+from loop_closure_ros.cli.map_actions.options import add_action
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Pose, exp
 from loop_closure_ros.maps.editing.alignment import align

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from loop_closure_ros.cli.map_options import add_action
+from loop_closure_ros.cli.map_actions.options import add_action
 from loop_closure_ros.errors import InputError, MapError
 from loop_closure_ros.maps.damage.check import find_damage
 from loop_closure_ros.maps.home import home_folder
