@@ -55,10 +55,12 @@ def coherent_matches(a: View, b: View, descriptors: Array, most: int | None = No
     return found.select(sigmas.argsort(kind="stable"))
 
 
-def correspondences(a: View, b: View, descriptors: Array, least: int) -> Correspondences | None:
-    """None with fewer than `least` inliers."""
+def correspondences(
+    a: View, b: View, descriptors: Array, least: int, most: int | None = MOST_MATCHES
+) -> Correspondences | None:
+    """From the `most` least ambiguous matches. None with fewer than `least` inliers."""
     keypoints = normalised_keypoints(a)
-    found = coherent_matches(a, b, descriptors, MOST_MATCHES)
+    found = coherent_matches(a, b, descriptors, most)
     found = found.select(distinct(keypoints[found.a]))
     if len(found.a) < least or found.quality.sum() < MIN_TOTAL_QUALITY:
         return None
