@@ -81,6 +81,15 @@ def messages(simulation, **renamed):
     return [(renamed.get(each.topic, each.topic), each.message) for each in messages_of(simulation.events())]
 
 
+def on_tf(topic, message):
+    if topic != "odom":
+        return topic, message
+    p, q = message.pose.pose.position, message.pose.pose.orientation
+    motion = Transform(translation=Vector3(x=p.x, y=p.y, z=p.z), rotation=q)
+    edge = TransformStamped(header=message.header, child_frame_id=message.child_frame_id, transform=motion)
+    return "/tf", TFMessage(transforms=[edge])
+
+
 def preset(name):
     return [f"{parameter}:={value}" for parameter, value in read_parameters(name).items()]
 
@@ -220,14 +229,6 @@ def test_gaps_start_no_session_and_stamps_of_zero_are_named(bench):
 
 
 def test_the_doctor_writes_parameters_that_work_with_odometry_from_tf(bench, tmp_path):
-    def on_tf(topic, message):
-        if topic != "odom":
-            return topic, message
-        p, q = message.pose.pose.position, message.pose.pose.orientation
-        motion = Transform(translation=Vector3(x=p.x, y=p.y, z=p.z), rotation=q)
-        edge = TransformStamped(header=message.header, child_frame_id=message.child_frame_id, transform=motion)
-        return "/tf", TFMessage(transforms=[edge])
-
     laps, file = drive(0.25), tmp_path / "robot.yaml"
     names = {"image": "/front/image_raw", "camera_info": "/front/camera_info"}
     robot = Robot(bench, [on_tf(*pair) for pair in messages(laps, **names)], start=False)
@@ -245,6 +246,25 @@ def test_the_doctor_writes_parameters_that_work_with_odometry_from_tf(bench, tmp
     robot.start_camera(KEEP_ALL, options=[f"--config={file}"])
     robot.send()
     assert_complete(robot.expect(laps.frames), laps)
+
+
+def test_odometry_whose_frames_have_one_name_takes_its_child_from_tf(bench):
+    laps = drive(0.25)
+    static, *rest = messages(laps)
+    static[1].transforms[0].header.frame_id = "body"
+    sent = [static]
+    for topic, message in rest:
+        if topic == "odom":
+            message.header.frame_id = "world"
+            message.child_frame_id = "body"
+            sent.append(on_tf(topic, message))
+            message.child_frame_id = "world"
+        sent.append((topic, message))
+    robot = Robot(bench, sent, KEEP_ALL, "odometry.source:=topic")
+    robot.send()
+    keyframes = robot.expect(laps.frames)
+    assert_complete(keyframes, laps)
+    assert {(each.pose.odom_frame, each.pose.body_frame) for each in keyframes} == {("world", "body")}
 
 
 def test_triggers_choose_the_keyframes_and_pause_stops_them(bench):
@@ -270,6 +290,7 @@ def test_map_to_odom_goes_on_by_itself_in_simulated_time(bench):
     robot.send()
     bench.wait(lambda: robot.sent)
     correction = msg.Correction(header=header(0, "map"), keyframe=robot.sent[0].pose.id, odom_frame="odom")
+    correction.joined = True
     correction.odom_pose.position.x = 1.5
     corrections.publish(correction)
     for now in laps.stamps:

@@ -4,7 +4,7 @@ import pytest
 from support.ros import EVERY_FRAME, drive
 
 from loop_closure_ros.nodes.common import channels
-from loop_closure_ros.nodes.conversion.loops import verdict_from_msg
+from loop_closure_ros.nodes.conversion.loops import constraint_from_msg
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.places.registry import built_in_names
@@ -35,10 +35,12 @@ def test_back_ends_give_the_same_similarities_and_loops_live_as_offline(bench, d
     with Pipeline(load_config([], [*EVERY_FRAME, *choice]), note) as pipeline:
         offline = pipeline.run(simulation.events())
     candidates, verdicts = bench.listen(channels.CANDIDATES), bench.listen(channels.VERDICTS)
+    constraints = bench.listen(channels.CONSTRAINTS)
     bench.start_all(*EVERY_FRAME, *choice, "search.verdict_timeout:=300.0")
-    bench.play_through(simulation)
+    status = bench.play_through(simulation)
     bench.wait(lambda: len(candidates) == len(verdicts) == len(pipeline.keyframes))
 
     assert [each.similarity for message in candidates for each in message.candidates] == pytest.approx(similarities)
-    live = [loop for verdict in verdicts for loop in verdict_from_msg(verdict).loops]
+    bench.wait(lambda: len(constraints) >= int(status["loops"]))
+    live = map(constraint_from_msg, constraints)
     assert list(map(ends, live)) == list(map(ends, offline)) != []

@@ -36,7 +36,9 @@ def test_a_real_sequence_gives_the_offline_constraints_and_corrects_the_drift(be
     bench.wait(lambda: player.poll() is not None)
     assert player.returncode == 0, player.stderr.read()
     bench.wait(lambda: len(verdicts) == len(pipeline.keyframes))
-    bench.wait(lambda: len(constraints) == sum(len(verdict.loops) for verdict in verdicts))
+    bench.reports.clear()
+    status = bench.wait_for_status("place", "waiting", 0)
+    bench.wait(lambda: len(constraints) == int(status["loops"]))
 
     assert len(constraints) == len(offline) > 30
     for got, wanted in zip(map(constraint_from_msg, constraints), offline, strict=True):

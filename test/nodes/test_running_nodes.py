@@ -100,7 +100,7 @@ def test_views_and_services(bench, tmp_path):
     graphs, [*_, markers], [*_, path], [*_, odometry] = views
 
     def loop_edges():
-        return {(edge.start.number, edge.end.number) for edge in graphs[-1].edges if edge.kind != "odometry"}
+        return {(edge.start.number, edge.end.number) for edge in graphs[-1].edges if not edge.step}
 
     assert len(graphs[-1].nodes) == len(path.poses) == len(odometry.poses) == laps.frames
     assert [edge.kind for edge in graphs[-1].edges].index("metric") >= laps.frames - 1
@@ -170,17 +170,17 @@ def test_map_to_odom_outlasts_a_busy_graph_and_returns_after_a_reset_of_the_odom
     bench.wait(lambda: corrections[-1].keyframe.session != corrections[0].keyframe.session)
     tf.clear()
     T_map_body = transform_of(bench.wait(lambda: tf[3:])[-1]) @ carried.odometry[LAP + 17]
-    assert distance(between(T_map_body, laps.odometry[17] @ between(laps.truth[17], laps.truth[LAP + 17]))) < 0.15
+    assert distance(between(T_map_body, between(laps.truth[0], laps.truth[LAP + 17]))) < 0.15
 
 
 def test_the_example_feeds_a_graph_of_its_own(bench, tmp_path):
     laps, constraints, printed = drive(), bench.listen(channels.CONSTRAINTS), tmp_path / "printed.txt"
-    tf, retractions = bench.listen(channels.TF), channels.RETRACTIONS.publisher(bench.node)
+    tf = bench.listen(channels.TF)
     command = [sys.executable, ROOT / "examples" / "own_graph.py"]
     example = subprocess.Popen(command, stdout=bench.enter_context(printed.open("w")))
     bench.callback(example.kill)
     bench.start(*EVERY_FRAME, "graph.enabled:=false")
-    bench.wait(lambda: retractions.get_subscription_count() == 2 and bench.status("camera"))
+    bench.wait(lambda: bench.node.count_subscribers(channels.RETRACTIONS.name) and bench.status("camera"))
     bench.play_through(laps)
     metric = [loop for loop in constraints if loop.kind == "metric"]
 
@@ -192,7 +192,7 @@ def test_the_example_feeds_a_graph_of_its_own(bench, tmp_path):
     truth = between(laps.truth[0], laps.truth[int(number)])[:3, 3]
     drift = np.linalg.norm(laps.odometry[int(number)][:3, 3] - truth)
     assert np.linalg.norm(np.array(position, float) - truth) < drift / 2
-    retractions.publish(msg.Retraction(constraint_id=metric[0].id))
+    assert bench.call(Retract, "retract", constraint_id=metric[0].id).success
     last_line(len(metric) - 1)
     assert not tf
     example.terminate()
