@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
 
+import numpy as np
+
 from loop_closure_ros.geometry.drift import MIN_SIGMA_METRES, MIN_SIGMA_RADIANS
 from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose, adjoint, between, inverse, isotropic, propagated
 from loop_closure_ros.geometry.similarity import rigid, scale_of, to_pose
@@ -83,6 +85,7 @@ class PoseGraphStage:
                 if self.fault:
                     logger.error("%s", self.fault)
         edges = [edge for edge in change.edges if edge.source in self._keyframes and edge.target in self._keyframes]
+        edges = list(filter(self._is_sound, edges))
         self._edges.update((edge.id, edge) for edge in edges)
         self.counts["loops"] += sum(edge.kind is EdgeKind.LOOP for edge in edges)
         if self._relevel:
@@ -202,6 +205,15 @@ class PoseGraphStage:
             if edge.has_position and edge.target not in nodes:
                 self._add_node(self._keyframes[edge.target], [])
         self._add_edges(edges)
+
+    def _is_sound(self, edge: Edge) -> bool:
+        """One malformed edge would make every later solution fail."""
+        finite = np.isfinite(edge.S_source_target).all() and np.isfinite(edge.covariance).all()
+        if finite and edge.covariance.diagonal().min() > 0:
+            return True
+        self.counts["malformed edges"] += 1
+        logger.error("the edge from %s to %s is not finite, or has a variance of zero or less", *edge.id[:2])
+        return False
 
     def _add_node(self, keyframe: KeyframePose, edges: list[Edge]) -> None:
         self._sessions[keyframe.id.session_id][keyframe.id] = None
