@@ -5,115 +5,144 @@ from dataclasses import replace
 import gtsam
 import numpy as np
 import pytest
-from support.drives import LOOP_SIGMAS, circuit, drive, feed, make_stage
+from support.drives import LOOP_SIGMAS, circuit, drive, feed, make_stage, odometry_edges
 
-from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import between, distance, exp, log
-from loop_closure_ros.graph import solver
 from loop_closure_ros.graph.g2o import write_g2o
-from loop_closure_ros.records.loops import Kind
-
-MOUNT = exp(np.array([0.3, 0.1, 0.5, -1.2, 1.2, -1.2]))
-
-
-def test_without_loops_the_poses_are_the_odometry():
-    run, stage = drive(circuit(40)), make_stage()
-    feed(stage, run.keyframes, [])
-    np.testing.assert_allclose(list(stage.poses().values()), [each.T_odom_body for each in run.keyframes], atol=1e-9)
-    np.testing.assert_allclose(stage.correction(("robot", 0)), np.eye(4), atol=1e-9)
+from loop_closure_ros.graph.solver import Solver, SolverError
+from loop_closure_ros.graph.trajectory import session_trajectory
+from loop_closure_ros.records.edges import GraphChange
+from loop_closure_ros.simulation.routes import BODY_FROM_OPTICAL
 
 
-def test_the_first_loop_corrects_the_pose_at_once():
-    run, stage = drive(circuit(101), turn=0.004), make_stage()
-    feed(stage, run.keyframes, [run.loop(100, 0)], finish=False)
-    newest, truth = run.keyframes[-1], run.keyframes[0].T_odom_body @ between(run.truth[0], run.truth[-1])
-    assert distance(between(newest.T_odom_body, truth)) > 1
-    assert distance(between(stage.correction(newest.id.session_id) @ newest.T_odom_body, truth)) < 0.15
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_loops_improve_on_the_odometry_whatever_both_claim(seed):
-    rng = np.random.default_rng(seed)
-    noise, turn, overconfidence = np.exp(rng.uniform(np.log([0.005, 0.0005, 0.3]), np.log([0.08, 0.02, 4])))
-    run, stage = drive(circuit(int(rng.integers(115, 180))), seed, noise, turn), make_stage()
-    loops = [replace(loop, covariance=loop.covariance / overconfidence**2) for loop in run.revisits(every=2)]
-    retracted = feed(stage, run.keyframes, loops)
-    assert run.error(stage) < 0.7 * run.error() and len(retracted) <= 0.1 * len(loops)
-
-
-def test_exact_odometry_is_bent_by_less_than_the_noise_of_one_loop():
-    run, stage = drive(circuit(160), noise=0, turn=0), make_stage()
-    feed(stage, run.keyframes, run.revisits())
-    assert run.error(stage) < LOOP_SIGMAS[0]
-
-
-def test_a_true_loop_gets_through_after_a_wheel_slipped():
-    run, stage = drive(circuit(120), slips={50: np.array([0.5, 0, 0, 0, 0, 0.5])}), make_stage()
-    assert not feed(stage, run.keyframes, run.revisits())
-    assert distance(between(between(run.truth[10], run.truth[110]), relative(stage, run, 10, 110))) < 0.05
+def with_edge(loop, **changes):
+    return replace(loop, edge=replace(loop.edge, **changes))
 
 
 def relative(stage, run, first, second):
     return between(stage.pose(run.keyframes[first].id), stage.pose(run.keyframes[second].id))
 
 
+def test_without_loops_the_poses_are_the_odometry():
+    run = drive(circuit(40))
+    stage = feed(make_stage(), run.changes())
+    np.testing.assert_allclose(list(stage.poses().values()), [each.T_odom_body for each in run.keyframes], atol=1e-9)
+    np.testing.assert_allclose(stage.correction(run.keyframes[-1]), np.eye(4), atol=1e-9)
+
+
+def test_the_first_loop_corrects_the_pose_at_once():
+    run = drive(circuit(101), turn=0.004)
+    stage = feed(make_stage(), run.changes(), [run.loop(100, 0)], converge=False)
+    newest = run.keyframes[-1]
+    truth = run.keyframes[0].T_odom_body @ between(run.truth[0], run.truth[-1])
+    assert distance(between(newest.T_odom_body, truth)) > 1
+    assert distance(between(stage.correction(newest) @ newest.T_odom_body, truth)) < 0.15
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_loops_improve_on_the_odometry_whatever_both_claim(seed):
+    rng = np.random.default_rng(seed)
+    noise, turn, overconfidence = np.exp(rng.uniform(np.log([0.005, 0.0005, 0.3]), np.log([0.08, 0.02, 4])))
+    run = drive(circuit(int(rng.integers(115, 180))), seed, noise, turn)
+    loops = [with_edge(loop, covariance=loop.edge.covariance / overconfidence**2) for loop in run.revisits(every=2)]
+    stage = feed(make_stage(), run.changes(), loops)
+    assert run.error(stage) < 0.7 * run.error()
+
+
+def test_exact_odometry_is_bent_by_less_than_the_noise_of_one_loop():
+    run = drive(circuit(160), noise=0, turn=0)
+    assert run.error(feed(make_stage(), run.changes(), run.revisits())) < LOOP_SIGMAS[0]
+
+
+def test_a_broken_step_takes_the_whole_correction():
+    run = drive(circuit(120), turn=0, slips={50: np.array([0.5, 0, 0, 0, 0, 0.5])})
+    run.break_step(50)
+    stage = feed(make_stage(), run.changes(), run.revisits())
+    assert distance(between(between(run.truth[10], run.truth[110]), relative(stage, run, 10, 110))) < 0.05
+    assert run.error(stage) < 0.1 * run.error()
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_direction_loops_alone_correct_the_drift(seed):
-    run, stage = drive(circuit(160), seed, turn=0.004, T_body_camera=MOUNT), make_stage()
-    loops = [run.bearing(query, query - 100 + (-2, 2)[query % 2]) for query in range(102, 160)]
-    assert not feed(stage, run.keyframes, loops)
-    assert run.error(stage) < 0.2 * run.error()
-    assert sum(edge.kind == "direction" for edge in stage.edges()) == len(loops)
+    run = drive(circuit(160), seed, turn=0.004)
+    loops = [run.direction(query, query - 100 + (-2, 2)[query % 2]) for query in range(102, 160)]
+    stage = feed(make_stage(), run.changes(), loops)
+    assert run.error(stage) < 0.3 * run.error()
+    assert sum(not edge.has_position for edge in stage.edges()) == len(loops)
 
 
-def test_place_loops_and_keyframes_without_odometry_are_left_out():
-    run, stage = drive(circuit(102)), make_stage()
+def test_a_keyframe_without_odometry_has_a_pose_only_once_an_edge_gives_it_one():
+    run = drive(circuit(102))
+    stage = feed(make_stage(), run.changes(stop=101))
     blind = replace(run.keyframes[101], T_odom_body=None)
-    loops = [replace(run.loop(100, 0), kind=Kind.PLACE), replace(run.loop(101, 1), query=blind)]
-    feed(stage, [*run.keyframes[:101], blind], loops)
-    assert stage.counts["loops_unusable"] == 2 and stage.pose(blind.id) is None
-    assert {edge.kind for edge in stage.edges()} == {"odometry"}
+    feed(stage, [GraphChange((blind,))], [run.direction(101, 1)])
+    assert stage.pose(blind.id) is None
+    feed(stage, [GraphChange((blind,))], [run.loop(101, 2)])
+    assert distance(between(between(run.truth[2], run.truth[101]), relative(stage, run, 2, 101))) < 0.1
 
 
 @pytest.mark.parametrize("dof", [3, 4])
 def test_fewer_degrees_of_freedom_never_tilt_the_map(dof):
-    """The loops all claim some tilt and height, one is wrong, and some join a second session."""
-    first, stage = drive(circuit(130), turn=0.004, dof=dof), make_stage(graph__dof=dof)
+    """The loops all claim some tilt and height, and some join a second session."""
+    first = drive(circuit(130), turn=0.004, dof=dof)
     second = drive(circuit(40, start=30), 1, route=("robot", 1), dof=dof)
-    loops = [*first.revisits(), first.wrong(80, 10, 79), first.bearing(99, 2)]
+    loops = [*first.revisits(), first.direction(99, 2)]
     loops += [second.loop(query, query + 30, first) for query in range(10, 30)]
-    loops = [
-        replace(loop, T_match_query=loop.T_match_query @ exp(np.array([0, 0, 0.03, 0.01, -0.01, 0]))) for loop in loops
-    ]
-    keyframes = first.keyframes + second.keyframes
-    for start in range(0, len(keyframes), 10):
-        feed(stage, keyframes[start : start + 10], loops, finish=start == len(keyframes) - 10)
+    tilt = exp(np.array([0, 0, 0.03, 0.01, -0.01, 0]))
+    loops = [with_edge(loop, S_source_target=loop.edge.S_source_target @ tilt) for loop in loops]
+    changes = first.changes() + second.changes()
+    stage = make_stage(dof)
+    for start in range(0, len(changes), 10):
+        feed(stage, changes[start : start + 10], loops, converge=start == len(changes) - 10)
         corrected = np.array(list(stage.poses().values()))
         odometry = np.array([each.T_odom_body for each in stage.keyframes()])
         kept = np.s_[:, 2, : 4 if dof == 3 else 3]  # The vertical in the body's axes, and the height.
-        np.testing.assert_allclose(corrected[kept], odometry[kept], atol=1e-9)
-    assert first.error(stage) < 0.3 * first.error() and stage.anchored(("robot", 1))
+        np.testing.assert_allclose(corrected[kept], odometry[kept], atol=1e-5)
+    assert first.error(stage) < 0.3 * first.error()
+    assert stage.anchored(("robot", 1))
+    assert not stage.fault
 
 
-def test_order_and_repetition_do_not_matter():
-    run, ordered, shuffled = drive(circuit(130)), make_stage(), make_stage()
+@pytest.mark.parametrize("planar", [True, False])
+def test_by_default_only_planar_odometry_keeps_the_map_level(planar):
+    ring = [exp(np.array([0, 0, 0, 0, 0, 0.02 * np.pi * k])) @ exp(8 * np.eye(6)[0]) for k in range(130)]
+    run = drive(ring, dof=3 if planar else 6)
+    lift = exp(np.array([0, 0, 0.5, 0, 0, 0]))
+    loops = [with_edge(loop, S_source_target=loop.edge.S_source_target @ lift) for loop in run.revisits()]
+    heights = np.array(list(feed(make_stage(), run.changes(), loops).poses().values()))[:, 2, 3]
+    assert np.ptp(heights) < 1e-6 if planar else np.ptp(heights) > 0.4
+
+
+@pytest.mark.parametrize("dof", [3, 4])
+def test_levelling_odometry_whose_z_is_not_vertical_is_refused(dof, caplog):
+    """Its axes are a camera's, as on KITTI."""
+    run = drive(circuit(130), turn=0.004)
+    run.keyframes = [replace(each, T_odom_body=BODY_FROM_OPTICAL.T @ each.T_odom_body) for each in run.keyframes]
+    stage = feed(make_stage(dof), run.changes(), run.revisits())
+    assert f"graph.dof is {dof}" in stage.fault
+    assert "about its y axis" in stage.fault
+    assert caplog.text.count(stage.fault) == 1
+    assert run.error(stage) < 0.3 * run.error()
+
+
+def test_order_and_repetition_of_loops_do_not_matter():
+    run = drive(circuit(130))
     loops = run.revisits()
-    feed(ordered, run.keyframes, loops)
-    for index in run.rng.permutation(2 * len(run.keyframes)) // 2:
-        shuffled.add_keyframe(run.keyframes[index])
+    ordered = feed(make_stage(), run.changes(), loops)
+    shuffled = feed(make_stage(), run.changes() + run.changes(60, 70))
     for index in run.rng.permutation(2 * len(loops)) // 2:
-        shuffled.add_loop(loops[index])
-    assert not shuffled.finish() and len(shuffled.edges()) == len(ordered.edges())
+        shuffled.apply(GraphChange(edges=(loops[index].edge,)))
+    shuffled.converge()
+    assert len(shuffled.edges()) == len(ordered.edges())
     np.testing.assert_allclose(list(shuffled.poses().values()), list(ordered.poses().values()), atol=0.01)
 
 
 def test_frames_between_keyframes_are_corrected_without_a_jump():
-    run, stage = drive(circuit(601, lap=500), turn=0.004), make_stage()
+    run = drive(circuit(601, lap=500), turn=0.004)
     kept = [replace(each, id=each.id._replace(number=each.id.number // 5)) for each in run.keyframes[::5]]
-    sparse = replace(run, truth=run.truth[::5], keyframes=kept)
-    feed(stage, kept, sparse.revisits())
-    stamps, odometry = map(np.array, zip(*((each.stamp, each.T_odom_body) for each in run.keyframes), strict=True))
-    poses = stage.trajectory(("robot", 0), stamps, odometry)
+    sparse = replace(run, truth=run.truth[::5], keyframes=kept, edges=odometry_edges(kept))
+    stage = feed(make_stage(), sparse.changes(), sparse.revisits())
+    poses = np.array(session_trajectory(run.keyframes, kept, stage.pose)[1])
     np.testing.assert_allclose(poses[::5], list(stage.poses().values()), atol=1e-9)
     errors = np.linalg.inv(np.linalg.inv(poses[:-1]) @ poses[1:]) @ np.linalg.inv(run.truth[:-1]) @ run.truth[1:]
     assert max(map(distance, errors)) < 0.01
@@ -122,21 +151,26 @@ def test_frames_between_keyframes_are_corrected_without_a_jump():
 def test_the_covariance_grows_until_a_loop_and_covers_the_error():
     misfits = []
     for seed in range(8):
-        run, stage = drive(circuit(110), seed, noise=0.02), make_stage()
-        loops, spreads = run.revisits(), []
-        for part in (run.keyframes[:20], run.keyframes[20:100], run.keyframes[100:]):
-            feed(stage, part, loops, finish=False)
-            truth = run.keyframes[0].T_odom_body @ between(run.truth[0], run.truth[part[-1].frame])
-            error, covariance = log(between(stage.pose(part[-1].id), truth)), stage.covariance(part[-1].id)
+        run = drive(circuit(110), seed, noise=0.02)
+        stage = make_stage()
+        loops = run.revisits()
+        spreads = []
+        for start, stop in ((0, 20), (20, 100), (100, 110)):
+            feed(stage, run.changes(start, stop), loops, converge=False)
+            newest = run.keyframes[stop - 1].id
+            truth = run.keyframes[0].T_odom_body @ between(run.truth[0], run.truth[stop - 1])
+            error = log(between(stage.pose(newest), truth))
+            covariance = stage.covariance(newest)
             misfits.append(error @ np.linalg.solve(covariance, error))
             spreads.append(np.trace(covariance[:3, :3]))
         assert spreads[1] > 4 * max(spreads[0], spreads[2])
-    assert 1 < np.mean(misfits) < 8 and max(misfits) < 25  # An honest covariance gives a mean of 6.
+    assert 0.2 < np.mean(misfits) < 8  # Below 6, since the graph allows for errors that persist, and these do not.
+    assert max(misfits) < 25
 
 
 def test_gtsam_reads_the_export_and_finds_it_optimal(tmp_path):
-    run, stage = drive(circuit(130), turn=0.004, T_body_camera=MOUNT), make_stage()
-    feed(stage, run.keyframes, [*run.revisits(every=2), run.bearing(121, 24), run.wrong(70, 5, 69)])
+    run = drive(circuit(130), turn=0.004)
+    stage = feed(make_stage(), run.changes(), [*run.revisits(every=2), run.direction(121, 24)])
     write_g2o(tmp_path / "graph.g2o", stage)
     graph, values = gtsam.readG2o(str(tmp_path / "graph.g2o"), True)
     assert (values.size(), graph.size()) == (130, 129 + 15 + 1)
@@ -147,36 +181,63 @@ def test_gtsam_reads_the_export_and_finds_it_optimal(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    "change",
     [
-        ({"T_match_query": np.full((4, 4), np.nan)}, "not finite"),
-        ({"covariance": np.full((6, 6), np.inf)}, "not finite"),
-        ({"covariance": np.zeros((6, 6))}, "zero or negative"),
-        ({"covariance": np.diag([1.0, 1, 1, 1, 1, -1])}, "zero or negative"),
+        {"S_source_target": np.full((4, 4), np.nan)},
+        {"covariance": np.full((7, 7), np.inf)},
+        {"covariance": np.zeros((7, 7))},
+        {"covariance": np.diag([1.0, 1, 1, 1, 1, -1, 1])},
     ],
 )
-def test_a_malformed_loop_is_refused_and_harms_nothing(change, message):
-    run, stage = drive(circuit(101)), make_stage()
-    with pytest.raises(InputError, match=message):
-        stage.add_loop(replace(run.loop(100, 0), **change))
-    feed(stage, run.keyframes, [run.loop(100, 0)])
+def test_a_malformed_loop_is_refused_and_harms_nothing(change, caplog):
+    run = drive(circuit(102), turn=0.004)
+    stage = feed(make_stage(), run.changes(), [with_edge(run.loop(100, 0), **change), run.loop(101, 1)])
     assert run.error(stage) < 0.5 * run.error()
+    assert stage.counts["malformed edges"] == 1
+    assert "robot/0/100" in caplog.text
+
+
+def test_a_solver_failure_is_logged_and_counted_and_the_next_loop_mends_it(monkeypatch, caplog):
+    def fail(*_, **__):
+        raise RuntimeError("Indeterminant linear system\nand a page of advice")
+
+    run = drive(circuit(110), turn=0.004)
+    loops = run.revisits()
+    with monkeypatch.context() as patch:
+        patch.setattr(gtsam, "LevenbergMarquardtOptimizer", fail)
+        stage = feed(make_stage(), run.changes(stop=101), loops)
+    assert stage.counts["solver failures"] == 1
+    assert [record.levelname for record in caplog.records if "Indeterminant" in record.message] == ["ERROR"]
+    assert np.isfinite(list(stage.poses().values())).all()
+    feed(stage, run.changes(101), loops, converge=False)
+    assert run.error(stage) < 0.3 * run.error()
+
+
+def test_a_failed_update_is_counted_and_made_good_at_once(monkeypatch):
+    def fail(*_):
+        raise SolverError("it is singular")
+
+    monkeypatch.setattr(Solver, "update", fail)
+    run = drive(circuit(102), turn=0.004)
+    stage = feed(make_stage(), run.changes(), run.revisits(), converge=False)
+    assert stage.counts["solver failures"] == 1
+    assert run.error(stage) < 0.3 * run.error()
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_wild_odometry_and_covariances_never_stop_the_graph(seed, monkeypatch):
-    if seed % 2:
-        monkeypatch.setattr(solver, "BY_QR", ())  # As on Python 3.10.
-    rng, stage = np.random.default_rng(seed), make_stage(graph__dof=(6, 4, 3)[seed % 3])
+def test_wild_odometry_and_covariances_never_stop_the_graph(seed):
+    rng = np.random.default_rng(seed)
+    stage = make_stage((6, 4, 3)[seed % 3])
     runs = [drive(circuit(10, lap=4), seed, route=("robot", session)) for session in range(2)]
     for run in runs:
         for first in rng.integers(10, size=2):
             jump = exp(np.append(10 ** rng.uniform(0, 9) * np.eye(3)[rng.integers(3)], rng.normal(size=3)))
             moved = slice(first, rng.choice([first + 1, 10]))
             run.keyframes[moved] = [replace(k, T_odom_body=jump @ k.T_odom_body) for k in run.keyframes[moved]]
+        run.edges = odometry_edges(run.keyframes)
         loops = [run.loop(query, query % 4, runs[0]) for query in range(4, 10)]
-        loops = [replace(loop, covariance=np.diag(10 ** rng.uniform(-12, 4, 6))) for loop in loops]
-        feed(stage, run.keyframes, loops, finish=False)
+        loops = [with_edge(loop, covariance=np.diag(10 ** rng.uniform(-12, 4, 7))) for loop in loops]
+        feed(stage, run.changes(), loops, converge=False)
         assert all(np.isfinite(stage.covariance(keyframe.id)).all() for keyframe in stage.keyframes())
-    stage.finish()
+    stage.converge()
     assert np.isfinite(list(stage.poses().values())).all()

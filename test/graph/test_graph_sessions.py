@@ -1,14 +1,14 @@
 """Several sessions in one graph, stored graphs, and long runs."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from support.drives import circuit, drive, feed, make_stage
 
+from loop_closure_ros.consistency.network import Network
 from loop_closure_ros.geometry.poses import between, distance
-from loop_closure_ros.graph import fit
-from loop_closure_ros.graph import stage as stage_module
+from loop_closure_ros.graph.frames import STUB_KEYFRAMES
+from loop_closure_ros.maps.culling import marginalised
+from loop_closure_ros.records.edges import GraphChange
 
 SECOND = ("other", 0)
 
@@ -16,14 +16,14 @@ SECOND = ("other", 0)
 @pytest.fixture(scope="module")
 def stored():
     """A mapped drive, its loops and its corrected poses."""
-    run, stage = drive(circuit(130)), make_stage()
-    feed(stage, run.keyframes, loops := run.revisits())
-    return run, loops, stage.poses()
+    run = drive(circuit(130))
+    loops = run.revisits()
+    return run, loops, feed(make_stage(), run.changes(), loops).poses()
 
 
-def restored(stored, **parameters):
-    run, loops, poses = stored
-    (stage := make_stage(**parameters)).restore(run.keyframes, loops, poses)
+def restored(run, loops, poses, fixed=False):
+    stage = make_stage()
+    stage.restore(run.whole(loops), poses, fixed)
     return stage
 
 
@@ -34,79 +34,92 @@ def miss(stage, run, visit, number):
     return distance(between(found, between(run.truth[beside], visit.truth[number])))
 
 
+@pytest.mark.parametrize("fixed", [False, True])
 @pytest.mark.parametrize("with_poses", [True, False])
-def test_a_stored_graph_comes_back(stored, with_poses):
-    stage = restored((*stored[:2], stored[2] if with_poses else {}))
-    assert not stage.finish()
-    np.testing.assert_allclose(list(stage.poses().values()), list(stored[2].values()), atol=0.005)
+def test_a_stored_graph_comes_back(stored, with_poses, fixed):
+    run, loops, poses = stored
+    stage = restored(run, loops, poses if with_poses else {}, fixed)
+    assert stage.poses().keys() == poses.keys()
+    np.testing.assert_allclose(list(map(stage.pose, poses)), list(poses.values()), atol=0.005)
 
 
 def test_stored_poses_do_not_outlast_the_loops_behind_them(stored):
     run, _, poses = stored
-    assert run.error(restored((run, [], poses))) == pytest.approx(run.error())
+    assert run.error(restored(run, [], poses)) == pytest.approx(run.error())
 
 
-def test_reopening_keeps_overconfident_loops_that_the_run_accepted():
-    run, stage = drive(circuit(160)), make_stage()
-    loops = [replace(loop, covariance=loop.covariance / 16) for loop in run.revisits()]
-    retracted = feed(stage, run.keyframes, loops)
-    standing = [loop for loop in loops if loop.id not in retracted]
-    assert len(standing) >= 0.9 * len(loops) and not restored((run, standing, stage.poses())).finish()
-
-
-def test_one_loop_bridges_the_laps_that_a_map_has_dropped():
-    run, stage = drive(circuit(1020), turn=0.004), make_stage()
-    stage.restore(run.keyframes[:102] + run.keyframes[1000:], [run.loop(101, 1), run.loop(1000, 0)])
-    assert not stage.finish() and miss(stage, replace(run, truth=run.truth[:100]), run, 1010) < 0.2
-
-
-def test_one_loop_joins_a_session_and_its_retraction_parts_them(stored):
-    run, stage, visit = stored[0], restored(stored), drive(circuit(10, start=40), 1, route=SECOND)
-    feed(stage, visit.keyframes[:5], [], finish=False)
+@pytest.mark.parametrize("fixed", [False, True])
+def test_one_loop_joins_a_session_and_its_retraction_parts_them(stored, fixed):
+    run = stored[0]
+    stage = restored(*stored, fixed)
+    visit = drive(circuit(10, start=40), 1, route=SECOND)
+    loop = visit.loop(5, 45, run)
+    feed(stage, visit.changes(stop=5), converge=False)
     assert not stage.anchored(SECOND)
-    feed(stage, visit.keyframes[5:], [loop := visit.loop(5, 45, run)], finish=False)
-    assert stage.anchored(SECOND) and max(miss(stage, run, visit, number) for number in (0, 9)) < 0.1
-    stage.retract(loop.id, "asked")
+    feed(stage, visit.changes(5), [loop], converge=False)
+    assert stage.anchored(SECOND)
+    assert max(miss(stage, run, visit, number) for number in (0, 9)) < 0.1
+    stage.apply(GraphChange(removed=(loop.edge.id,)))
     stage.optimise()
     assert not stage.anchored(SECOND)
-    np.testing.assert_allclose(stage.correction(SECOND), np.eye(4), atol=1e-3)
+    np.testing.assert_allclose(stage.correction(visit.keyframes[-1]), np.eye(4), atol=1e-6)
 
 
-@pytest.mark.parametrize("read_only", [False, True])
-def test_a_session_that_joined_at_the_wrong_place_is_put_right(stored, read_only):
-    run, stage = stored[0], restored(stored, map__read_only=read_only)
-    visit = drive(circuit(50, start=40), 1, route=SECOND)
-    wrong = replace(visit.loop(0, 40, run), match=run.keyframes[5])
-    true = [visit.loop(query, query + 40, run) for query in range(5, 50)]
-    feed(stage, visit.keyframes[:9], [wrong, *true], finish=False)
-    assert miss(stage, run, visit, 8) < 0.1
-    assert feed(stage, visit.keyframes[9:], true, finish=False) == {wrong.id}
+@pytest.mark.parametrize("reopened", [False, True])
+def test_a_stub_does_not_own_the_frame_of_the_map(reopened):
+    stub = drive(circuit(STUB_KEYFRAMES // 3, start=60), route=("robot", 0))
+    run = drive(circuit(110), 1, route=("robot", 1))
+    stage = feed(make_stage(), stub.changes())
+    if reopened:
+        stage = restored(stub, [], stage.poses())
+    feed(stage, run.changes(), run.revisits())
+    assert stage.anchored(("robot", 1))
+    assert not stage.anchored(("robot", 0))
+    stage.apply(GraphChange(edges=(run.loop(61, 1, stub).edge,)))
+    stage.optimise()
+    assert stage.anchored(("robot", 0))
+    np.testing.assert_allclose(stage.correction(run.keyframes[0]), np.eye(4), atol=1e-4)
 
 
-def test_localising_leaves_the_map_alone_and_forgets_the_past(stored, monkeypatch):
-    monkeypatch.setattr(stage_module, "HISTORY", 40)
-    run, stage = stored[0], restored(stored, map__read_only=True)
+def test_a_longer_session_does_not_take_the_frame_from_one_that_is_no_stub():
+    first = drive(circuit(STUB_KEYFRAMES, start=60), route=("robot", 0))
+    second = drive(circuit(50), 1, route=("robot", 1))
+    stage = feed(make_stage(), first.changes() + second.changes())
+    assert stage.anchored(("robot", 0))
+    assert not stage.anchored(("robot", 1))
+
+
+def test_localising_leaves_the_map_alone(stored):
+    run, _, poses = stored
+    stage = restored(*stored, fixed=True)
     visit = drive(circuit(300), 1, turn=0.004, route=SECOND)
     loops = [visit.loop(query, query % 100, run) for query in (*range(0, 100, 3), *range(200, 300, 3))]
-    assert not feed(stage, visit.keyframes, loops, finish=False)
-    assert stage.anchored(SECOND) and miss(stage, run, visit, 299) < 0.1
-    assert len(stage.keyframes()) <= len(run.keyframes) + 81
-    np.testing.assert_equal([stage.pose(keyframe) for keyframe in stored[2]], list(stored[2].values()))
+    feed(stage, visit.changes(), loops, converge=False)
+    assert stage.anchored(SECOND)
+    assert miss(stage, run, visit, 299) < 0.1
+    np.testing.assert_equal([stage.pose(keyframe) for keyframe in poses], list(poses.values()))
 
 
-def test_the_work_for_a_keyframe_stays_flat_over_many_laps(monkeypatch):
-    work, solve = [], fit.Solution
-
-    def counted(problem, effort):
-        work[-1] += len(problem.loops.sources) + 0.1 * len(problem.poses)
-        return solve(problem, effort)
-
-    monkeypatch.setattr(fit, "Solution", counted)
-    run, stage = drive(circuit(1600)), make_stage()
-    loops = run.revisits(every=3)
-    for start in range(0, 1600, 400):
-        work.append(0)
-        assert not feed(stage, run.keyframes[start : start + 400], loops, finish=False)
-    assert max(work) < 1.5 * work[1]
-    stage.finish()
+def test_a_culled_graph_stays_flat_over_many_laps_and_keeps_their_evidence():
+    run = drive(circuit(600), turn=0.004)
+    loops = run.revisits()
+    network = Network()
+    stage = make_stage()
+    edge_counts = []
+    for number, change in enumerate(run.changes()):
+        if number >= 100:
+            change = GraphChange(change.keyframes, (*change.edges, loops[number - 100].edge))
+        network.apply(change)
+        stage.apply(change)
+        if number >= 110:
+            old = loops[number - 110].edge
+            change = marginalised(old.target, old.source, network)
+            network.apply(change)
+            stage.apply(change)
+        stage.optimise()
+        edge_counts.append(len(stage.edges()))
+    stage.converge()
+    assert len(stage.keyframes()) == 110
+    assert edge_counts[-1] == edge_counts[299]
+    assert not stage.counts["solver failures"]
     assert run.error(stage) < 0.1

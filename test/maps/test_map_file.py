@@ -22,8 +22,8 @@ def entry(number, robot="fleet/one", full=True):
     random = np.random.default_rng(number)
     T_odom_body = exp(random.normal(size=6)) if full else None
     pose = KeyframePose(KeyframeId(robot, 2**60, number), 3 * number, 2**61 + number, T_odom_body, exp(np.ones(6)))
-    pixels, sigmas, nearness = (random.random(shape, np.float32) for shape in [(20, 2), 20, (20, 2)])
-    features = Features(pixels, sigmas, random.integers(256, size=(20, 32), dtype=np.uint8), nearness if full else None)
+    pixels, sigmas, depths = (random.random(shape, np.float32) for shape in [(20, 2), 20, (20, 2)])
+    features = Features(pixels, sigmas, random.integers(256, size=(20, 32), dtype=np.uint8), depths if full else None)
     extras = CAMERA, 1 + RAMP / np.float32(10), RAMP + 5, CAMERA, exp(np.full(6, 0.1)), (RAMP + 10, RAMP + 20)
     keyframe = Keyframe(pose, RAMP, *extras[: len(extras) * full])
     return keyframe, View(pose, (64, 48), keyframe.camera, features), random.random(7).astype(np.float16)
@@ -176,7 +176,7 @@ def test_what_is_no_sound_map_is_refused_and_left_alone(path, spoil, message, re
 
 def test_a_damaged_value_is_a_map_error(path):
     with closing(sqlite3.connect(path)) as connection, connection:
-        connection.execute("UPDATE features SET pixels = substr(pixels, 1, 150)")
+        connection.execute("UPDATE view_features SET pixels = substr(pixels, 1, 150)")
     with MapFile(path, read_only=True) as stored, pytest.raises(MapError, match="damaged"):
         stored.view(stored.poses()[0].id)
 
