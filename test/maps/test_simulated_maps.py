@@ -10,11 +10,13 @@ import pytest
 from support.maps import configured, digest
 
 from loop_closure_ros.cli.main import main
-from loop_closure_ros.errors import InputError, MapError
+from loop_closure_ros.errors import InputError, MapError, ParameterError
 from loop_closure_ros.geometry.poses import angle, between, distance, log
 from loop_closure_ros.intake.stage import keyframes_of
+from loop_closure_ros.maps import keeper
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.placement import solved_graph
+from loop_closure_ros.outputs.summary import summarise
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.places.hints import LASTS
 from loop_closure_ros.places.stage import PlaceStage
@@ -25,7 +27,7 @@ from loop_closure_ros.records.localisation import Region
 from loop_closure_ros.records.loops import Retraction
 from loop_closure_ros.simulation.odometry import Drift
 from loop_closure_ros.simulation.recording import CAMERA, Scenario, simulate
-from loop_closure_ros.simulation.routes import laps
+from loop_closure_ros.simulation.routes import BODY_FROM_OPTICAL, laps
 
 LAP = 48
 STEADY = Drift(0.001, 0.0, 0.0)
@@ -106,13 +108,66 @@ def test_a_loop_into_another_session_goes_before_one_within_the_session(path):
 
 
 def test_a_retraction_outlasts_the_run(path):
-    mapped(path, drive(0.1, start=0.2).events())
+    mapped(path, drive(0.1, start=0.2).events(), keyframes__keep_all=True)
     with closing(PlaceStage(configured(path))) as stage:
         for loop in stage.map.constraints():
             stage.retract(Retraction(loop.id, "asked to"))
     with MapFile(path, read_only=True) as stored:
         assert {reason for _, reason in stored.loops()} == {"asked to"}
         assert not solved_graph(stored).anchored(("", 1))
+
+
+def test_retracting_every_join_takes_the_correction_back(path):
+    with Pipeline(configured(path, features__count=500)) as pipeline:
+        loops = pipeline.add(*drive(0.2, start=0.2).events())
+        assert pipeline.graph.anchored(("", 1))
+        assert all(pipeline.place.retract(Retraction(loop.id, "asked to")) for loop in loops)
+        assert not pipeline.place.retract(Retraction(loops[0].id, "again"))
+        assert not pipeline.place.retract(Retraction("unknown", "asked to"))
+        pipeline.finish()
+        assert not pipeline.graph.anchored(("", 1))
+        assert distance(pipeline.graph.correction(pipeline.keyframes[-1])) < 0.2
+        assert all(keyframe.id in pipeline.place.map for keyframe in pipeline.keyframes)
+
+
+def test_retracting_an_earlier_runs_loop_shows_in_this_runs_outputs(path, tmp_path, caplog):
+    earlier = mapped(path, drive(0.1, start=0.2).events(), keyframes__keep_all=True).loops[0]
+    with Pipeline(configured(path, features__count=500)) as pipeline, caplog.at_level("INFO", "loop_closure_ros"):
+        assert pipeline.place.retract(Retraction(earlier.id, "asked to"))
+        pipeline.run(drive(0.05, start=0.7).events())
+        assert summarise(pipeline)["counts"]["place"]["retracted"] == 1
+        assert (earlier.match.id, earlier.query.id) not in {edge.id[:2] for edge in pipeline.graph.edges()}
+    assert f"{earlier.id}: asked to" in caplog.text
+    assert main(["map", "export", str(path), "-o", str(tmp_path / "export")]) == 0
+    assert f"{earlier.id},asked to" in (tmp_path / "export/loops.csv").read_text()
+
+
+def test_a_stub_of_a_first_session_leaves_the_frame_to_the_next(tmp_path):
+    path = tmp_path / "map.db"
+    mapped(path, drive(3 / LAP, start=0.7).events())
+    assert mapped(path, drive(0.3, drift=STEADY).events()).graph.anchored(("", 1))
+    with opened(path) as stage:
+        prepared, truth = lost_at(stage, 0.05)
+        assert distance(between(stage.relocalise(prepared).T_map_body, truth)) < 0.2
+
+
+def test_a_run_refuses_to_level_odometry_whose_z_is_not_vertical():
+    events = [
+        replace(event, T_odom_body=BODY_FROM_OPTICAL.T @ event.T_odom_body) if isinstance(event, Odometry) else event
+        for event in drive(0.4).events()
+    ]
+    with pytest.raises(ParameterError, match=r"graph.dof is 4.*z axis is vertical"):
+        mapped("", events, graph__dof=4)
+
+
+def test_localising_forgets_the_past_and_stays_in_the_map(first_map, monkeypatch):
+    monkeypatch.setattr(keeper, "HISTORY", 6)
+    visit = drive(0.45, start=0.35, seed=2, drift=STEADY)
+    pipeline = mapped(first_map, visit.events(), map__read_only=True)
+    assert pipeline.loops[-1].query.frame < visit.frames - 7
+    assert len(pipeline.graph.keyframes()) == LAP // 2 + 6
+    assert pipeline.graph.anchored(("", 1))
+    assert distance(between(pipeline.trajectory()[1][-1], in_map(visit.truth[-1]))) < 0.2
 
 
 def test_two_read_only_runs_share_a_file_and_agree(first_map):
@@ -180,16 +235,30 @@ def test_a_region_narrows_the_search(first_map):
 
 def test_twenty_laps_stop_growing_the_map(tmp_path):
     simulation, path, sizes = drive(20, offset=0.6), tmp_path / "map.db", []
-    config = configured(path, features__count=500, graph__enabled=False)
+    config = configured(path, features__count=500)
     with Pipeline(config, lambda *_: sizes.append(len(pipeline.place.map))) as pipeline:
         loops = pipeline.run(simulation.events())
     print(f"keyframes in the map after each lap: {sizes[LAP - 1 :: LAP]}")
     assert len(sizes) == simulation.frames and sizes[-1] <= 1.5 * sizes[LAP - 1]
+    assert {pose.id for pose in pipeline.graph.keyframes()} == {pose.id for pose in pipeline.place.map.poses()}
+    assert not pipeline.graph.counts["solver failures"]
     assert len({loop.query.frame for loop in loops}) >= 0.95 * 19 * LAP
     with MapFile(path, read_only=True) as stored:
         placed, truth = solved_graph(stored).poses(), [between(simulation.truth[0], at) for at in simulation.truth]
         errors = [between(placed[pose.id], truth[pose.frame]) for pose in stored.poses()]
     assert max(map(distance, errors)) < 0.4 and max(map(angle, errors)) < 0.1
+
+
+def test_the_graph_is_culled_with_the_map(path):
+    visit = drive(0.4, start=0.05, seed=1)
+    with Pipeline(configured(path, features__count=500)) as pipeline:
+        pipeline.run(visit.events())
+        stored = pipeline.place.map
+        assert pipeline.place.counts["redundant"] > visit.frames / 2
+        assert {pose.id for pose in pipeline.graph.keyframes()} == {pose.id for pose in stored.poses()}
+        assert {edge.id for edge in pipeline.graph.edges()} == {edge.id for edge in stored.edges()}
+    poses = pipeline.trajectory()[1]
+    assert max(distance(between(pose, in_map(true))) for pose, true in zip(poses, visit.truth, strict=True)) < 0.2
 
 
 def test_keep_all_keeps_a_retraced_route(path):
@@ -235,10 +304,9 @@ def test_reindexing_to_other_features_keeps_the_ranges(path):
     depth = drive(0.5, depth=True, depth_noise=0).pixels(view.pose.frame).depth
     measured = view.features.select(np.isfinite(view.features.inverse_depths[:, 0]))
     columns, rows = measured.pixels.round().astype(int).T
-    nearness = view.camera.rays(measured.pixels)[:, 2] / depth[rows, columns].clip(0.01)
-    assert (
-        len(measured) > 0.5 * len(view.features) and np.median(abs(measured.inverse_depths[:, 0] / nearness - 1)) < 0.01
-    )
+    inverse_ranges = view.camera.rays(measured.pixels)[:, 2] / depth[rows, columns].clip(0.01)
+    assert len(measured) > 0.5 * len(view.features)
+    assert np.median(abs(measured.inverse_depths[:, 0] / inverse_ranges - 1)) < 0.01
 
 
 def test_reindexing_into_a_copy_overwrites_nothing(path, tmp_path):

@@ -6,8 +6,10 @@ import os
 import resource
 import shutil
 import signal
+import sqlite3
 import time
 from dataclasses import replace
+from itertools import count
 
 import cv2
 import numpy as np
@@ -85,6 +87,46 @@ def _write_forever(path, warm, pipe):
             stage.store(Prepared(keyframe, replace(view, pose=keyframe.pose)))
             os.write(pipe, f"{keyframe.pose.id}\n".encode())
         stage.close()
+
+
+def kill_migrations(original, folder, stride):
+    """Write to copies of an old map, and kill each writer `stride` SQL statements later than the last.
+
+    Returns the copies, up to the first whose writer finished.
+    """
+    copies = []
+    for statements in count(0, stride):
+        copies.append(shutil.copy(original, folder / f"{statements}.db"))
+        child = os.fork()
+        if not child:
+            try:
+                _write_until_killed(copies[-1], statements)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if not status:
+            return copies
+        assert status == -signal.SIGKILL
+
+
+def _write_until_killed(path, statements):
+    connect = sqlite3.connect
+    executed = count()
+
+    def trace(_):
+        if next(executed) == statements:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def traced(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.execute("PRAGMA cache_size = 1")  # Unfinished changes reach the disk, as those of a large map do.
+        connection.set_trace_callback(trace)
+        return connection
+
+    sqlite3.connect = traced
+    with MapFile(path) as stored:
+        stored.set_properties(note="written")
 
 
 def fill_disk(path, size):
