@@ -15,6 +15,7 @@ MISS_COST = 0.15  # For each keyframe without a match, and for a view that is mo
 PARTIAL_LIMIT = 0.35  # What partial views can add up to: a thing that has moved explains them as well as the place.
 MIN_CONTRIBUTION = 0.3  # For an earlier match to be published with the one that confirms it.
 MOSTLY_HIDDEN = 0.6  # Share of the needed coverage.
+NEVER_DECISIVE = 0.25  # The same. Weak features in bare areas leave up to 0.15 missing even in a true match.
 
 
 @dataclass(eq=False)
@@ -32,9 +33,10 @@ class Track:
 
 
 def is_decisive(match: Match, limits: VerificationParameters) -> bool:
-    """Whether one match is a loop by itself."""
+    """Whether one match is a loop by itself. The more of the view is missing, the higher its score must be."""
     evidence = match.evidence
-    return coincidence(match) == 1 or (evidence.score >= limits.instant_score and not evidence.shortfall)
+    score = evidence.score * (1 - evidence.shortfall / NEVER_DECISIVE)
+    return coincidence(match) == 1 or score >= limits.instant_score
 
 
 def weigh(match: Match, track: Track | None, limits: VerificationParameters) -> tuple[float, str | None]:
@@ -42,7 +44,7 @@ def weigh(match: Match, track: Track | None, limits: VerificationParameters) -> 
     enough, evidence, witness = limits.min_score, match.evidence, coincidence(match)
     carried = track.carried(match, limits) if track else 0.0
     gain = evidence.score - evidence.chance + witness * enough / 2
-    if evidence.shortfall and not witness:
+    if evidence.shortfall and not witness and not is_decisive(match, limits):
         hidden = evidence.shortfall > MOSTLY_HIDDEN
         if carried < enough and (hidden or track is None or not track.confirmed):
             return min(carried + gain, max(carried, PARTIAL_LIMIT * enough)), "partial_view"
