@@ -147,9 +147,12 @@ class PlaceStage:
         session.predicted = None
         if query.T_odom_body is not None or prepared.view.camera is not None:
             nearest = self._retrieval.nearest(query, ways, session.tracker.scene_range, searchable)
+            # Verification stops at the first good match, and only the closest view shows that a keyframe is redundant.
+            closest = [each.slot for each in nearest[:1] if each.view_distance < MAX_VIEW_DISTANCE / 2]
             slots = list(dict.fromkeys([*slots[: count // 2], *(each.slot for each in nearest), *slots]))[:count]
-            if nearest and nearest[0].view_distance < MAX_VIEW_DISTANCE / 2 and prepared.view.is_rich:
-                session.predicted = keyframes[nearest[0].slot]
+            slots.sort(key=lambda slot: slot not in closest)
+            if closest and prepared.view.is_rich:
+                session.predicted = keyframes[closest[0]]
 
         following = leading is not None and session.judge.is_following(leading)
         expected = self._retrieval.expected(query.id, searchable, last) if following else {}
