@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loop_closure_ros.compiled import compiled
-from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.geometry.poses import UNMEASURED, Array
 from loop_closure_ros.geometry.similarity import adjoint, difference, fused, inverted, scale_of
 from loop_closure_ros.records.edges import Edge, EdgeId, EdgeKind, GraphChange, StepKind
 from loop_closure_ros.records.keyframes import KeyframeId
@@ -22,7 +22,7 @@ from loop_closure_ros.records.loops import Prior
 CORRELATED_STEPS = 30
 GUESSED_LENS_SIGMA = 0.12  # Share of all turning, where it was seen through a guessed lens.
 UNSEEN_WANDER = 0.006  # A step may change the odometry's scale by this share, and one camera not notice.
-LAST_RESORT = 1e3  # The cost of an edge that is broken or has no position, in squared radians.
+LAST_RESORT = 1e3  # The cost of an edge that is broken, or lacks position or scale, in squared radians.
 
 Pair = tuple[KeyframeId, KeyframeId]
 LINK = np.dtype(
@@ -231,7 +231,9 @@ def _set(
     link["is_step"] = is_step
     link["is_broken"] = is_broken
     link["has_position"] = has_position
-    link["cost"] = np.trace(covariance[3:6, 3:6]) + LAST_RESORT * (is_broken + (not has_position))
+    # Beyond an edge of unknown scale every length is unknown, and a way over it would open the gate to anything.
+    is_vague = not has_position or covariance[6, 6] > UNMEASURED / 2
+    link["cost"] = np.trace(covariance[3:6, 3:6]) + LAST_RESORT * (is_broken + is_vague)
 
 
 @compiled

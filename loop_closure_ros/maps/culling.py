@@ -17,6 +17,7 @@ from loop_closure_ros.records.loops import Match
 MIN_INLIERS = 30
 MIN_OVERLAP = 0.5  # Share of a keyframe's features that lie among the loop's inliers, and at least
 STEP_SHARE = 0.7  # so much of the share that its own predecessor has in common with it.
+MIN_SHARE = 0.05  # Of the information in the edge to the anchor, so that a mere rotation survives.
 SCREENING_KEYFRAMES = 12  # For which a loop must have stood.
 
 
@@ -70,11 +71,24 @@ class Culling:
         return [] if loop is None else [loop.target]
 
 
+def surest_anchor(loop: EdgeId, network: Network) -> KeyframeId:
+    """The earlier neighbour that places the loop's query best. A loop without a position must not replace a step."""
+    edges = [edge for edge in network.edges_at(loop.target) if edge.target == loop.target]
+    placed = [edge for edge in edges if edge.has_position]
+    if placed:
+        return min(placed, key=_spread).source
+    return loop.source if network.edge(loop) or not edges else edges[0].source
+
+
+def _spread(edge: Edge) -> float:
+    return float(edge.covariance[:3, :3].trace() + edge.covariance[6, 6]) ** 0.5
+
+
 def marginalised(keyframe: KeyframeId, anchor: KeyframeId, network: Network) -> GraphChange:
     """Remove a keyframe, and hang its other neighbours on `anchor` instead, as a reduced pose graph does.
 
-    See Johannsson, Kaess, Fallon and Leonard, 2013. The edge to the anchor goes into each new one, so its covariance is
-    multiplied by their number.
+    See Johannsson, Kaess, Fallon and Leonard, 2013. The edge to the anchor goes into each new one, so they share its
+    information, as in covariance intersection. A sure edge has more to lose, and gets the larger share.
     """
     by_neighbour: dict[KeyframeId, list[Edge]] = {}
     for edge in network.edges_at(keyframe):
@@ -83,9 +97,10 @@ def marginalised(keyframe: KeyframeId, anchor: KeyframeId, network: Network) -> 
     merged = []
     if anchor in by_neighbour:
         inward = _fused(by_neighbour.pop(anchor)).reversed()
-        shared = len(by_neighbour) * inward.covariance
-        for neighbour, edges in by_neighbour.items():
-            outward = _fused(edges)
+        outwards = {neighbour: _fused(edges) for neighbour, edges in by_neighbour.items()}
+        total = sum(1 / _spread(outward) for outward in outwards.values())
+        for neighbour, outward in outwards.items():
+            shared = inward.covariance / max(MIN_SHARE, 1 / _spread(outward) / total)
             through = composed(inward.S_source_target, shared, outward.S_source_target, outward.covariance)
             broken = StepKind.BROKEN if StepKind.BROKEN in (inward.step, outward.step) else None
             edge = Edge(anchor, neighbour, EdgeKind.MERGED, *through, broken)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from loop_closure_ros.consistency.network import Network
 from loop_closure_ros.geometry.poses import Array
-from loop_closure_ros.maps.culling import marginalised
+from loop_closure_ros.maps.culling import marginalised, surest_anchor
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.records.edges import Edge, EdgeId, EdgeKind, GraphChange
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
@@ -81,9 +81,7 @@ class MapKeeper:
         """Drop the query of each loop, and keep its evidence."""
         with self.file.atomically():
             for loop in loops:
-                neighbours = [edge.source for edge in self.network.edges_at(loop.target) if edge.target == loop.target]
-                anchor = loop.source if self.network.edge(loop) or not neighbours else neighbours[0]
-                change = marginalised(loop.target, anchor, self.network)
+                change = marginalised(loop.target, surest_anchor(loop, self.network), self.network)
                 self.file.apply(change)
                 self._apply(change)
 
