@@ -8,7 +8,7 @@ stripped of loops to suit a newer one.
 from dataclasses import dataclass, field
 
 from loop_closure_ros.consistency.gate import has_position, passes_gate
-from loop_closure_ros.consistency.network import Network
+from loop_closure_ros.consistency.network import Network, Ways
 from loop_closure_ros.records.edges import EdgeId
 from loop_closure_ros.records.loops import Match, Retraction, constraint_id
 
@@ -85,20 +85,30 @@ class Runs:
         return self.retractions(self._since_join, f"the next {self._failures} views that it predicts do not match")
 
     def displaced_by(self, rival: Match, support: int, network: Network, max_drift: float) -> list[Run]:
-        """The runs without which `rival` passes the gate, provided that they have less support together."""
-        runs: list[Run] = []
+        """The runs without which `rival` passes the gate, provided that they have less support together.
+
+        The weakest on the way goes first, so that a wrong loop cannot hide behind the true ones that the way uses too.
+        """
         query, match = rival.edge.target, rival.edge.source
-        while True:
-            hidden = [loop for run in runs for loop in run.loops]
-            if len(hidden) >= support:
-                return []
-            ways = network.ways(query, [match], without=hidden)
-            if runs and passes_gate(rival, ways.prior(match), max_drift):
-                return runs
-            crossed = {self._run_of[loop]: None for loop in ways.loops_on(match) if loop in self._run_of}
+
+        def ways_without(runs: list[Run]) -> Ways:
+            return network.ways(query, [match], without=[loop for run in runs for loop in run.loops])
+
+        runs: list[Run] = []
+        ways = ways_without(runs)
+        while not (runs and passes_gate(rival, ways.prior(match), max_drift)):
+            crossed = [self._run_of[loop] for loop in ways.loops_on(match) if loop in self._run_of]
             if not crossed:
                 return []
-            runs += crossed
+            runs.append(min(crossed, key=lambda run: len(run.loops)))
+            if sum(len(run.loops) for run in runs) >= support:
+                return []
+            ways = ways_without(runs)
+        for suspect in runs[:-1]:
+            others = [run for run in runs if run is not suspect]
+            if passes_gate(rival, ways_without(others).prior(match), max_drift):
+                runs = others
+        return runs
 
     def retractions(self, runs: list[Run], reason: str) -> list[Retraction]:
         self._failures = 0

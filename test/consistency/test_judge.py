@@ -72,6 +72,16 @@ def test_wrong_loops_that_drift_could_explain_yield_to_more_true_ones(count):
     assert run.error(judged.graph) < 1.1 * clean_error(run, true)
 
 
+def test_a_wrong_loop_cannot_hide_behind_true_ones_on_the_same_way():
+    """The way from the third lap leads over the wrong loop, and then over one of a long run of true ones."""
+    run = drive(circuit(215))
+    wrong = run.wrong(200, 102, 100)
+    true = [*run.revisits()[:20], *(run.loop(query, query - 200) for query in range(205, 215))]
+    judged = JudgedGraph().feed(run.changes(), [wrong, *true])
+    assert judged.retracted.keys() == ids([wrong])
+    assert judged.standing == ids(true)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_true_loops_stand_though_they_are_overconfident(seed):
     run = drive(circuit(160), seed, turn=0.004)
