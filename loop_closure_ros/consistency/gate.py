@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from loop_closure_ros.geometry.poses import UNMEASURED, Array, mahalanobis
-from loop_closure_ros.geometry.similarity import composed, difference, reversed_, scale_of
+from loop_closure_ros.geometry.similarity import MIN_SCALE_VARIANCE, composed, difference, reversed_, scale_of
 from loop_closure_ros.records.loops import Kind, Match, Prior
 
 GATE = 15.1, 15.1, 18.4, 21.1, 23.5, 25.7, 27.9, 29.9  # Chi-squared at one in ten thousand, by degrees of freedom.
@@ -37,7 +37,9 @@ def passes_gate(match: Match, prior: Prior | None, max_drift: float) -> bool:
 
 
 def _has_one_witness(match: Match) -> bool:
-    return match.constraint.query.T_odom_body is None and match.constraint.kind is not Kind.METRIC
+    """A loop into a map with depth is metric, but the way of a camera that has none is no better for that."""
+    both_have_depth = match.constraint.kind is Kind.METRIC and match.edge.covariance[6, 6] <= MIN_SCALE_VARIANCE
+    return match.constraint.query.T_odom_body is None and not both_have_depth
 
 
 def _fits(S_predicted: Array, covariance: Array, match: Match) -> bool:
