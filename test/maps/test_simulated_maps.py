@@ -14,6 +14,7 @@ from loop_closure_ros.errors import InputError, MapError, ParameterError
 from loop_closure_ros.geometry.poses import angle, between, distance, log
 from loop_closure_ros.intake.stage import keyframes_of
 from loop_closure_ros.maps import keeper
+from loop_closure_ros.maps.culling import SCREENING_KEYFRAMES
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.placement import solved_graph
 from loop_closure_ros.outputs.summary import summarise
@@ -239,7 +240,9 @@ def test_twenty_laps_stop_growing_the_map(tmp_path):
     with Pipeline(config, lambda *_: sizes.append(len(pipeline.place.map))) as pipeline:
         loops = pipeline.run(simulation.events())
     print(f"keyframes in the map after each lap: {sizes[LAP - 1 :: LAP]}")
-    assert len(sizes) == simulation.frames and sizes[-1] <= 1.5 * sizes[LAP - 1]
+    assert len(sizes) == simulation.frames
+    assert len(pipeline.place.map) <= 1.5 * sizes[LAP - 1]
+    assert sizes[-1] <= 1.5 * sizes[LAP - 1] + SCREENING_KEYFRAMES
     assert {pose.id for pose in pipeline.graph.keyframes()} == {pose.id for pose in pipeline.place.map.poses()}
     assert not pipeline.graph.counts["solver failures"]
     assert len({loop.query.frame for loop in loops}) >= 0.95 * 19 * LAP

@@ -195,7 +195,6 @@ class JudgedGraph:
             self._apply(change)
             query = change.keyframes[-1].id
             self._decide(query, by_query[query], predicted)
-            self.graph.optimise()
         self.graph.converge()
         return self
 
