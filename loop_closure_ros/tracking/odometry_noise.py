@@ -14,6 +14,7 @@ MIN_FACTOR = 0.01  # Of the first guess's variance.
 CHI_SQUARED_MEDIAN = 0.455  # With one degree of freedom.
 UNIT_WINDOW = 15  # Steps over which the odometry's unit is compared with that of the images.
 WANDER_SPAN = 20  # Steps. Over fewer, the noise of single steps hides a change of scale.
+WANDER_SIGMAS = 2.4  # Of the images' own drift, beyond which a change of scale is blamed on the odometry.
 MIN_WANDER, ARBITRARY_WANDER = 0.00015**2, 0.003**2  # Variance of the log scale that a metre adds, or a step.
 
 
@@ -51,7 +52,7 @@ class OdometryNoise:
         self._unit_changes.append((unit_change, variance_of_images))
         if len(self._unit_changes) == WANDER_SPAN:
             change, variance = map(sum, zip(*self._unit_changes, strict=True))
-            self._wander_samples.append((change**2 - 4 * variance) / WANDER_SPAN)
+            self._wander_samples.append((change**2 - WANDER_SIGMAS**2 * variance) / WANDER_SPAN)
 
 
 class UnitRatio:

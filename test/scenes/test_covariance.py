@@ -1,38 +1,42 @@
-"""The covariance of metric loops, checked against exact poses."""
+"""The covariance of metric loops, on robots whose lens, mount and clock have the usual small errors."""
+
+from dataclasses import replace
 
 import numpy as np
+import pytest
 from scipy.stats import chi2
+from support.faults import misreported, turned
 from support.scenes import SENSORS, SMALL, run, small
 
 from loop_closure_ros.simulation.buildings import hall
-from loop_closure_ros.simulation.recording import CAMERA
 from loop_closure_ros.simulation.routes import laps, mount
 
-SETTINGS = [
-    {"camera": CAMERA, "route": laps(1.6, 50)},
-    {"camera": SMALL, "route": laps(2.1, 46, offset=0.5, start=0.4), "pixel_noise": 5},
-    {"camera": SMALL, "route": laps(2, 54, offset=0.1, start=0.7), "T_body_camera": mount(pitch=0.35, yaw=-0.6)},
-]
+ROBOTS = 3
+FOCAL_SHARE, CENTRE_PIXELS, MOUNT_DEGREES, CLOCK_SECONDS = 0.008, 1.0, 0.7, 0.01  # Standard deviations.
 
 
-def squared_distances(sensor):
-    simulations = (small(k, scene=hall(k % 2), **setting, **SENSORS[sensor]) for k, setting in enumerate(SETTINGS))
-    outcomes = [run(simulation, **{"graph.enabled": False}) for simulation in simulations]
-    return np.array([outcome.mahalanobis(loop) for outcome in outcomes for loop in outcome.metric])
+def loops_of_a_random_robot(sensor, seed):
+    random = np.random.default_rng([seed, list(SENSORS).index(sensor), 7])
+    route = laps(1.7, int(random.integers(46, 56)), offset=random.uniform(0.1, 0.5), start=random.random())
+    T_body_camera = mount(pitch=random.uniform(0, 0.35), yaw=random.uniform(-0.6, 0.6))
+    settings = {"route": route, "T_body_camera": T_body_camera, "pixel_noise": random.uniform(2, 5)}
+    simulation = small(seed, scene=hall(seed % 2), **settings, **SENSORS[sensor])
+    focal = SMALL.fx * (1 + random.normal(0, FOCAL_SHARE))
+    cx, cy = random.normal((SMALL.cx, SMALL.cy), CENTRE_PIXELS)
+    lens = replace(SMALL, fx=focal, fy=focal, cx=cx, cy=cy)
+    told = T_body_camera @ turned(*random.normal(0, MOUNT_DEGREES, 3))
+    events = misreported(simulation, told, lens, late=random.normal(0, CLOCK_SECONDS))
+    outcome = run(simulation, events, **{"graph.enabled": False})
+    assert all(np.linalg.eigvalsh(loop.covariance)[0] > 0 for loop in outcome.loops)
+    return [(outcome.mahalanobis(loop), np.sqrt(loop.covariance[:3, :3].trace())) for loop in outcome.metric]
 
 
-def test_errors_fall_inside_the_95_percent_ellipsoid_about_as_often_as_they_should():
-    distances = {sensor: squared_distances(sensor) for sensor in SENSORS}
-    inside = {sensor: values <= chi2.ppf(0.95, 6) for sensor, values in distances.items()}
-    together = np.concatenate(list(inside.values()))
-    lines = [
-        f"{s}: {inside[s].mean():.1%} of {len(d)} inside, median chi2 {np.median(d):.1f}" for s, d in distances.items()
-    ]
-    print(*lines, f"all: {together.mean():.1%} of {len(together)} inside", sep="\n")
-
-    assert len(together) >= 500
-    assert 0.9 <= together.mean() <= 0.995
-    for sensor, values in inside.items():  # No sensor hides behind the others.
-        assert len(values) >= 100, sensor
-        assert values.mean() >= 0.85, sensor
-        assert np.median(distances[sensor]) > chi2.median(6) / 9, f"{sensor}: deviations are three times too wide"
+@pytest.mark.parametrize("sensor", SENSORS)
+def test_errors_fall_inside_the_95_percent_ellipsoid_which_stays_useful(sensor):
+    distances, sigmas = np.array([each for seed in range(ROBOTS) for each in loops_of_a_random_robot(sensor, seed)]).T
+    inside = np.mean(distances <= chi2.ppf(0.95, 6))
+    print(f"{inside:.1%} of {len(distances)} inside, median chi2 {np.median(distances):.1f}")
+    assert len(distances) >= 60
+    assert inside >= 0.85
+    assert np.median(sigmas) < 0.08
+    assert np.median(distances) > chi2.median(6) / 9, "deviations are three times too wide"

@@ -88,7 +88,7 @@ def test_the_default_two_laps_close_with_the_defaults_and_the_counts_add_up():
     before, after = outcome.trajectory_errors()
     assert after < before / 3
     rejections = [rejection.reason for verdict in verdicts for rejection in verdict.rejections]
-    counts = outcome.pipeline.counts["verification"]
+    counts = outcome.pipeline.counts["verification"] + outcome.pipeline.counts["place"]
     assert rejections
     for reason in set(rejections):
         assert sum(count for name, count in counts.items() if name.endswith(reason)) == rejections.count(reason)

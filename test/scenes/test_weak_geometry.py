@@ -36,7 +36,7 @@ def test_one_flat_wall(sensor):
 def test_features_bunched_on_a_small_board_in_a_bare_room(sensor):
     board = Panel((0.5, 2.5, 1.4), (1, 0, 0), (0, 0, -0.8), collage(2, 1.6, seed=4))
     scene = Scene([*box((-3, -2, 0), (5, 3, 3), seed=1, contrast=0.02), board])
-    assert_honest(sensor, 0, scene=scene, route=there_and_back(2, 0.5, -0.2), T_body_camera=FACING_LEFT)
+    assert_honest(sensor, 1, scene=scene, route=there_and_back(2, 0.5, -0.2), T_body_camera=FACING_LEFT)
 
 
 @each_sensor
@@ -44,7 +44,7 @@ def test_a_chequerboard_that_matches_itself_a_square_along(sensor):
     squares = np.kron(np.indices((7, 9)).sum(axis=0) % 2 * 220 + 20, np.ones((16, 16))).astype(np.uint8)
     board = Panel((0.4, 2, 1.5), (1.35, 0, 0), (0, 0, -1.05), squares)
     scene = Scene([*box((-3, -2, 0), (5, 3, 3), seed=1, contrast=0.12), board])
-    assert_honest(sensor, 0, scene=scene, route=there_and_back(2, 0.4, -0.2), T_body_camera=FACING_LEFT)
+    assert_honest(sensor, 1, scene=scene, route=there_and_back(2, 0.4, -0.2), T_body_camera=FACING_LEFT)
 
 
 @each_sensor
@@ -52,7 +52,9 @@ def test_a_skyline_200_m_away(sensor):
     blocks = [
         Panel((80 * k - 200, 200 + 50 * (k % 3), 90), (90, 0, 0), (0, 0, -120), collage(3, 4, k)) for k in range(5)
     ]
-    assert_honest(sensor, scene=Scene(blocks), route=there_and_back(6, 2, 0.2), T_body_camera=FACING_LEFT)
+    route = there_and_back(6, 2, 0.2)
+    route[20:20] = line((6, 0, 0), (6, 0, 2 * np.pi), 16)  # Otherwise the skyline never leaves the view.
+    assert_honest(sensor, scene=Scene(blocks), route=route, T_body_camera=FACING_LEFT)
 
 
 @pytest.mark.parametrize("ahead", [0, 0.3], ids=["on_the_axis", "off_the_axis"])

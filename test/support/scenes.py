@@ -1,5 +1,6 @@
 """Running simulated scenes through the pipeline, and judging its loops by the exact poses."""
 
+import os
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -39,6 +40,7 @@ CONFIDENTLY_WRONG = chi2.ppf(1 - 1e-9, 6)  # Squared Mahalanobis distance, about
 
 def small(seed=0, **changes):
     """A lap of the hall and REVISITS frames more, in small images that are all far enough apart to be keyframes."""
+    seed += int(os.environ.get("SCENE_SEED", 0))  # To see that no test passes by luck.
     settings = {"route": laps((LAP + REVISITS) / LAP, LAP), "camera": SMALL, "rate": 2}
     return simulate(Scenario(**settings | changes), seed)
 
@@ -84,6 +86,20 @@ class Outcome:
     @property
     def metric(self):
         return [loop for loop in self.loops if loop.kind is Kind.METRIC]
+
+    @property
+    def standing(self):
+        return [loop for loop in self.loops if loop.id not in self.pipeline.retracted]
+
+    def misplaced(self):
+        """The loops that stand although their pose is a metre off, or their images share no view."""
+
+        def is_false(loop):
+            if loop.kind is Kind.METRIC:
+                return distance(between(loop.T_match_query, self.true_pose(loop))) > 1
+            return self.shared_view(loop) < SHARED_VIEW
+
+        return [self.describe(loop) for loop in filter(is_false, self.standing)]
 
     def true_pose(self, loop):
         """Between the frames that the loop names: base_link, or the optical frame where there is no odometry."""
@@ -146,9 +162,7 @@ class Outcome:
     def assert_closes(self, revisits=range(LAP, LAP + REVISITS), share=0.7, kind=Kind.METRIC, metres=0.1, degrees=1):
         """Nothing is wrong, that share of the revisits has a loop of the kind, and typical errors are small."""
         self.assert_nothing_wrong()
-        closed = {
-            loop.query.frame for loop in self.loops if loop.kind is kind and loop.id not in self.pipeline.retracted
-        }
+        closed = {loop.query.frame for loop in self.standing if loop.kind is kind}
         assert len(closed.intersection(revisits)) >= share * len(revisits), self.pipeline.counts
         if kind is Kind.METRIC:
             errors = np.array([self.error(loop) for loop in self.metric])
