@@ -7,7 +7,7 @@ from loop_closure_ros.srv import Retract
 from support.cameras import CAMERAS
 from support.ros import EVERY_FRAME, LAP, drive
 
-from loop_closure_ros.geometry.poses import between, distance, exp
+from loop_closure_ros.geometry.poses import UNMEASURED, between, distance, exp
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.conversion.basics import pose_from_msg
 from loop_closure_ros.parameters.loading import load_config
@@ -59,6 +59,19 @@ def test_a_wrong_mount_is_named_on_diagnostics(bench):
     bench.play(map(without_optical_axes, drive(0.6).events()))
     message = bench.wait_for_status("place", "message", "mount is wrong")["message"]
     assert "odometry.mount" in message
+
+
+def test_tracking_edges_are_withdrawn_when_the_clock_proves_wrong(bench):
+    """The odometry is that of three frames before, as if the images were stamped early."""
+    lap = drive(1.3)
+    published = bench.listen(channels.EDGES)
+    start_without_graph(bench)
+    status = bench.play_through(replace(lap, odometry=[lap.odometry[0]] * 3 + lap.odometry[:-3]))
+    assert "early" in status["message"]
+    bench.wait(lambda: published and published[-1].end.number == lap.frames - 1)
+    newest = {edge.end.number: edge for edge in published if edge.kind == "tracking"}
+    assert newest
+    assert all(edge.covariance[0] == UNMEASURED for edge in newest.values())
 
 
 def test_the_gate_refuses_a_twin_floor_without_the_graph(bench):

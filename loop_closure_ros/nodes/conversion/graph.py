@@ -6,7 +6,7 @@ import numpy as np
 from std_msgs.msg import Header
 
 from loop_closure_ros import msg
-from loop_closure_ros.geometry.poses import Array, Pose
+from loop_closure_ros.geometry.poses import UNMEASURED, Array, Pose
 from loop_closure_ros.geometry.similarity import scale_of
 from loop_closure_ros.nodes.conversion.basics import matrix_from_msg, pose_to_msg, stamp_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import (
@@ -77,6 +77,12 @@ def graph_edge_to_msg(edge: Edge, T_source_target: Pose, covariance: Array) -> m
         scale=float(scale_of(edge.S_source_target)),
         scale_variance=float(edge.covariance[6, 6]),
     )
+
+
+def withdrawn_edge_to_msg(withdrawn: EdgeId) -> msg.GraphEdge:
+    """It replaces a step's edge that has proved wrong, and measures nothing."""
+    edge = Edge(*withdrawn, np.eye(4), UNMEASURED * np.eye(7), StepKind.UNVERIFIED)
+    return graph_edge_to_msg(edge, np.eye(4), edge.covariance[:6, :6])
 
 
 def shown_kind(edge: Edge) -> str:

@@ -14,7 +14,7 @@ from loop_closure_ros.geometry.similarity import to_pose
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.nodes.conversion.basics import estimate_to_msg, pose_from_msg
-from loop_closure_ros.nodes.conversion.graph import change_to_msg, graph_edge_to_msg
+from loop_closure_ros.nodes.conversion.graph import change_to_msg, graph_edge_to_msg, withdrawn_edge_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_from_msg, keyframe_from_msg
 from loop_closure_ros.nodes.conversion.loops import candidates_to_msg, constraint_to_msg, verdict_from_msg
 from loop_closure_ros.nodes.place.match_image import match_image
@@ -202,6 +202,8 @@ class PlaceNode(StageNode):
             if change.keyframes and self._edges.get_subscription_count():
                 for edge in change.edges:
                     self._edges.publish(graph_edge_to_msg(edge, *to_pose(edge.S_source_target, edge.covariance)))
+                for withdrawn in change.removed:
+                    self._edges.publish(withdrawn_edge_to_msg(withdrawn))
 
     def _acknowledge(self, pose: msg.KeyframePose) -> None:
         self._keyframe_poses.publish(pose)
