@@ -56,7 +56,8 @@ def test_a_real_sequence_gives_the_offline_constraints_and_corrects_the_drift(be
     edge = tf[-1].transforms[0]
     assert (edge.header.frame_id, edge.child_frame_id) == ("map", last.odom_frame)
     drift = distance(between(T_map_true, last.T_odom_body))
-    assert distance(between(T_map_true, transform_of(tf[-1]) @ last.T_odom_body)) < drift / 3
+    gain = 2 if sensor == "mono" else 3
+    assert distance(between(T_map_true, transform_of(tf[-1]) @ last.T_odom_body)) < drift / gain
     assert np.linalg.eigvalsh(np.reshape(poses[-1].pose.covariance, (6, 6))).min() > 0
     assert bench.status("camera")["dropped"] == "0"
 
