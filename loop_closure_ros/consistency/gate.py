@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from loop_closure_ros.geometry.poses import UNMEASURED, Array, mahalanobis
+from loop_closure_ros.geometry.poses import UNMEASURED, Array, mahalanobis, propagated
 from loop_closure_ros.geometry.similarity import MIN_SCALE_VARIANCE, composed, difference, reversed_, scale_of
 from loop_closure_ros.records.loops import Kind, Match, Prior
 
 GATE = 15.1, 15.1, 18.4, 21.1, 23.5, 25.7, 27.9, 29.9  # Chi-squared at one in ten thousand, by degrees of freedom.
 JITTER = 0.008  # Radians, and of the scene's range: errors of single keyframes, which do not add up along a way.
+BEARING_SIGMA, BASELINE_SIGMA = 0.12, 0.03  # Radians; and of how far apart two matching views may be.
 # One camera alone may lose its scale, or follow repeated texture, with nothing to contradict it. Its way then shows
 # only roughly how far the camera has turned.
 ONE_WITNESS = np.diag(np.repeat([UNMEASURED, 0.2**2, UNMEASURED], [3, 3, 1]))
@@ -31,6 +32,8 @@ def passes_gate(match: Match, prior: Prior | None, max_drift: float) -> bool:
         return False
     if not has_position(prior):
         return True
+    if not match.has_pose and not _bearing_fits(match, prior):
+        return False
     correction = np.linalg.norm(difference(edge.S_source_target, prior.S_match_query)[:3])
     own_noise = math.sqrt(GATE[3] * _measured_covariance(match)[:3, :3].trace())
     return bool(correction - own_noise <= max_drift * prior.travelled / scale_of(edge.S_source_target))
@@ -48,6 +51,21 @@ def _fits(S_predicted: Array, covariance: Array, match: Match) -> bool:
     variances = covariance.diagonal()
     freedoms = np.count_nonzero(variances[:3] < UNMEASURED / 2) + np.count_nonzero(variances[3:] < 1)
     return mahalanobis(error, covariance) < GATE[freedoms]
+
+
+def _bearing_fits(match: Match, prior: Prior) -> bool:
+    """Whether the predicted camera lies along the measured bearing. Without one, there is nothing to object to."""
+    loop = match.constraint
+    bearing = loop.T_match_query[:3, 3]
+    if not bearing.any():
+        return True
+    baseline = (prior.S_match_query @ loop.query.T_body_camera)[:3, 3] - loop.match.T_body_camera[:3, 3]
+    off = baseline - max(0.0, baseline @ bearing) * bearing
+    covariance = propagated(prior.S_match_query[:3, :3], prior.covariance[:3, :3])
+    covariance += (BEARING_SIGMA**2 * (baseline @ baseline) + BASELINE_SIGMA**2 * match.edge.covariance[0, 0]) * np.eye(
+        3
+    )
+    return mahalanobis(off, covariance) < GATE[3]
 
 
 def _measured_covariance(match: Match) -> Array:

@@ -59,7 +59,9 @@ class Adjustment(NamedTuple):
     noise: float
 
 
-def adjust(a: Observations, b: Observations, T_a_b: Pose, *, scale: float | None = None) -> Adjustment:
+def adjust(
+    a: Observations, b: Observations, T_a_b: Pose, *, scale: float | None = None, hold_pose: bool = False
+) -> Adjustment:
     """Refine a pose by reweighted Gauss-Newton steps. With a first guess of the `scale`, refine that too.
 
     If neither view has inverse depths, the translation keeps its length.
@@ -70,6 +72,8 @@ def adjust(a: Observations, b: Observations, T_a_b: Pose, *, scale: float | None
         held[SCALE, SCALE] = HELD
     if np.isnan(a.inverse_depths[:, 0]).all() and np.isnan(b.inverse_depths[:, 0]).all():
         held[:3, :3] = HELD * np.outer(T_b_a[:3, 3], T_b_a[:3, 3])
+    if hold_pose:
+        held[:6, :6] = HELD * np.eye(6)
     points = _first_inverse_depths(a, b, T_b_a, triangulate(a.rays, b.rays, T_b_a))
     state = np.array([np.log(scale or 1.0), np.inf])
     try:

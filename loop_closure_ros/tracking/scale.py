@@ -17,8 +17,12 @@ from loop_closure_ros.tracking.visual_odometry import MIN_INLIERS, VisualStep
 
 SCALE_DRIFT = 0.03  # One camera's scale drifts by this share while it moves as far as the scene is away.
 SCALE_DRIFT_BY_TURN = 0.15  # The same for each radian: blur and a rolling shutter pass for parallax.
+CORRELATED_TURN = 0.2  # Radians over which that error persists, into however many steps they are cut.
+# A view's noise enters two steps with opposite signs, so a step with little parallax is always measured short.
+PARALLAX_NOISE, MIN_PARALLAX = 0.0015, 0.02  # Radians.
 UNIT_SIGMA = 0.03  # How closely one camera's unit follows the odometry's.
 FRESH_SCALE_SIGMA = 0.3  # Where one camera starts afresh with no odometry, the scene is taken to be as far as before.
+FADE = 0.08  # The drift of one camera's scale over which earlier steps stop counting for the odometry's unit.
 WRONG_UNIT = 1.1  # Odometry is rescaled if depth or stereo shows it to be off by this factor.
 MIN_LENGTH_SIGMAS = 5.0
 
@@ -63,7 +67,10 @@ class Scale:
         scale_variance = 0.0
         if view.unit is not Unit.SENSOR or step.reference.view.unit is not Unit.SENSOR:
             scale_variance = SCALE_DRIFT**2 * (length / scene_range + 1 / motion.inliers.sum())
-            scale_variance += (SCALE_DRIFT_BY_TURN * angle(T_older_newer)) ** 2
+            turned = angle(T_older_newer)
+            scale_variance += SCALE_DRIFT_BY_TURN**2 * turned * max(turned, CORRELATED_TURN)
+            shortening = PARALLAX_NOISE / max(length / scene_range, MIN_PARALLAX) if step.has_parallax else 0.0
+            scale_variance += shortening**2
             length_sigma = UNIT_SIGMA if by_odometry is not None else 0.0
             if not step.has_scale:
                 length_sigma = FRESH_SCALE_SIGMA
@@ -83,7 +90,7 @@ class Scale:
         length = distance(sighting.T_older_newer)
         if by_odometry is None or not distance(by_odometry) or not length:
             return 1.0
-        self._ratio.fade(max(0.1, np.exp(-sighting.scale_variance / (2 * UNIT_SIGMA**2))))
+        self._ratio.fade(max(0.1, np.exp(-sighting.scale_variance / (2 * FADE**2))))
         if not sighting.has_length and self._unit is not Unit.SENSOR:
             self._ratio = UnitRatio()
             self._ratio.add(length, length)

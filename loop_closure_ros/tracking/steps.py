@@ -13,13 +13,14 @@ from loop_closure_ros.geometry.poses import (
     angle,
     between,
     distance,
+    exp,
     inverse,
     isotropic,
     log,
     mahalanobis,
     propagated,
 )
-from loop_closure_ros.geometry.similarity import from_pose
+from loop_closure_ros.geometry.similarity import from_pose, rigid
 from loop_closure_ros.parameters.camera import OdometryParameters
 from loop_closure_ros.records.edges import Edge, EdgeKind, StepKind
 from loop_closure_ros.records.keyframes import KeyframePose
@@ -28,7 +29,7 @@ from loop_closure_ros.tracking.odometry_noise import OdometryNoise
 AGREEMENT = 38.3  # Chi-squared with six degrees of freedom, at one in a million.
 STUDENT = 4  # Degrees of freedom.
 UNVERIFIED_SIGMAS = 2.0  # Times the learned deviation, or the first guess if that is larger.
-LIFT_METRES = 1.0
+FAR_SURER = 2.0  # In deviations of the translation.
 # Deviations of a step without odometry, in radians, scene ranges and log scale alike:
 ROUGH_SIGMA, BLIND_SIGMA = 0.15, 0.5  # If its views overlap, and if they do not.
 
@@ -112,11 +113,23 @@ def judge_step(step: Step, noise: OdometryNoise) -> tuple[StepKind, list[Edge]]:
     return kind, [_odometry_edge(step, kind, variances, noise), replace(tracking, step=kind)]
 
 
+def fused_motion(step: Step, edges: list[Edge]) -> Pose | None:
+    """What both edges say together, between the optical frames. None unless the odometry is far surer."""
+    odometry, tracking = edges
+    variances = odometry.covariance[:6, :6]
+    if FAR_SURER**2 * variances[:3, :3].trace() > tracking.covariance[:3, :3].trace():
+        return None
+    T_odometry = rigid(odometry.S_source_target)
+    error = log(between(T_odometry, rigid(tracking.S_source_target)))
+    motion = T_odometry @ exp(variances @ np.linalg.solve(variances + tracking.covariance[:6, :6], error))
+    return between(step.older.T_body_camera, motion @ step.newer.T_body_camera)
+
+
 def _in_a_lift(step: Step, by_images: Pose) -> bool:
     """A lift's walls travel with the camera. No wheel slips upwards, so then the odometry is right."""
     assert step.older.T_odom_body is not None
     x, y, z = np.abs(step.older.T_odom_body[:3, :3] @ step.by_odometry()[:3, 3])
-    return bool(z > max(LIFT_METRES * step.metre, 4 * max(x, y, distance(by_images))))
+    return bool(z > 4 * max(x, y, distance(by_images)))
 
 
 def _unwitnessed(step: Step, kind: StepKind, noise: OdometryNoise) -> Edge:

@@ -20,12 +20,13 @@ from loop_closure_ros.tracking.odometry_noise import OdometryNoise
 from loop_closure_ros.tracking.recency import Recency
 from loop_closure_ros.tracking.scale import Scale
 from loop_closure_ros.tracking.self_checks import MIN_STEPS, WRONG_MOUNT, SelfChecks
-from loop_closure_ros.tracking.steps import Step, judge_step, should_overlap
+from loop_closure_ros.tracking.steps import Step, fused_motion, judge_step, should_overlap
 from loop_closure_ros.tracking.visual_odometry import (
     MIN_INLIERS,
     PLENTY,
     Reference,
     VisualStep,
+    at_pose,
     camera_motion,
     match_neighbours,
     measure_step,
@@ -36,6 +37,7 @@ from loop_closure_ros.tracking.visual_odometry import (
 WINDOW = 128  # Steps that can be judged again.
 CHECK_GROWTH = 1.5  # The self-checks run each time that the session has grown by this factor, or by WINDOW.
 EARLY_STEPS = 32  # Up to here, the odometry's noise is learned so fast that each check revises the edges.
+MAX_SLIP = 3  # Steps. If one camera disagrees with the odometry for longer, its own unit is the likelier culprit.
 MAX_BLOCKED = 20  # Keyframes for which the last clear view is tried again.
 TYPICAL_RANGE = 3.0  # Metres. It stands in until inverse depths are known, and gives an arbitrary unit its metre.
 GUESSED_FOCAL = 0.8  # Of the image's longer side: a field of view of 64 degrees.
@@ -71,6 +73,7 @@ class Tracker:
         self.scene_range = TYPICAL_RANGE
         self._metre = 1.0
         self._has_tracked = False  # Until then, nothing speaks against taking every point to stand still.
+        self._corrected_in_a_row = 0
         self._count = 0
         self._next_check = MIN_STEPS
 
@@ -194,12 +197,13 @@ class Tracker:
         by_odometry = camera_motion(step.older, step.newer)
         sighting, factor = self.scale.sighting(visual, view, by_odometry, self.scene_range, self.checks.errors)
         step = replace(step, sighting=sighting)
-        kind, _ = judge_step(step, self.noise) if step.has_odometry else (StepKind.CONFIRMED, [])
+        kind, edges = judge_step(step, self.noise) if step.has_odometry else (StepKind.CONFIRMED, [])
         static = np.zeros(len(view.features), bool)
         tracked = Tracked(view, kind)
         if kind is not StepKind.UNVERIFIED:
             self._has_tracked = True
-            slipped = kind is StepKind.CORRECTED and view.unit is not Unit.SENSOR
+            self._corrected_in_a_row = self._corrected_in_a_row + 1 if kind is StepKind.CORRECTED else 0
+            slipped = 0 < self._corrected_in_a_row <= MAX_SLIP and view.unit is not Unit.SENSOR
             unit = self.scale.follow(sighting, view, None if slipped else by_odometry)
             step = replace(step, sighting=replace(sighting, scale=unit), odometry_unit=self.scale.odometry_unit)
             if step.has_odometry and view.unit is not Unit.SENSOR and self.scale.settled:
@@ -207,6 +211,10 @@ class Tracker:
             static[visual.matches.b[visual.consistent]] = True
             keypoints = normalised_keypoints(view)
             tracked.overlap = overlap(keypoints, keypoints[visual.matches.b[visual.consistent]])
+            if kind is StepKind.CONFIRMED and edges and view.unit is not Unit.SENSOR and visual.has_parallax:
+                if (T_older_newer := fused_motion(step, edges)) is not None:
+                    T_older_newer[:3, 3] /= factor
+                    visual = at_pose(visual, view, T_older_newer)
             self._take_depths(tracked, visual, factor, unit)
         self.depth_noise.learn(visual, view)
         seconds = max(view.pose.stamp - reference.view.pose.stamp, 1) / NANOSECONDS

@@ -90,6 +90,21 @@ def measure_step(reference: Reference, view: View, matches: Matches, guess: Pose
     return None if motion is None else VisualStep(reference, matches, motion, has_scale=False)
 
 
+def at_pose(step: VisualStep, view: View, T_older_newer: Pose) -> VisualStep:
+    """The step with the inverse depths that a better pose gives.
+
+    One camera's errors of pose and of depth bear each other out, and grow from step to step unless this breaks the cycle.
+    """
+    a = observations(step.reference.view, step.matches.a)
+    b = observations(view, step.matches.b)
+    if not step.has_scale:
+        a = a.without_depth()
+    motion = adjust(a, b, T_older_newer, hold_pose=True)
+    if motion.inliers.sum() < GOOD_FITTING_SHARE * step.motion.inliers.sum():
+        return step
+    return replace(step, motion=motion._replace(covariance=step.motion.covariance))
+
+
 def rough_rotation(older: View, newer: View, matches: Matches) -> Pose | None:
     """Views that share many features show roughly how far the camera turned, even if no motion fits them."""
     if older.camera is None or newer.camera is None:

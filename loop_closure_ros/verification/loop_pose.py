@@ -15,13 +15,15 @@ from loop_closure_ros.geometry.poses import (
     Pose,
     adjoint,
     angle,
+    between,
     distance,
     inverse,
     isotropic,
+    log,
     make_pose,
     propagated,
 )
-from loop_closure_ros.geometry.relative_pose import pose_from_depth, pose_from_rays
+from loop_closure_ros.geometry.relative_pose import MIN_POINTS, pose_from_depth, pose_from_rays
 from loop_closure_ros.geometry.similarity import from_pose
 from loop_closure_ros.records.edges import Edge, EdgeKind
 from loop_closure_ros.records.keyframes import Unit, View
@@ -39,6 +41,7 @@ FLOOR = 0.0005  # Radians, and of the scene's range: corners shift with the view
 SAME_VIEW_RADIANS = math.radians(15)  # How far two cameras whose images match are turned, and
 SAME_VIEW_SHARE = 0.4  # how far they are apart, of the scene's range,
 SAME_VIEW_METRES = 2.0  # or where that is unknown.
+NO_PARALLAX = 2.0  # Calibrated views that give no pose are so many times closer.
 
 
 class LoopPose(NamedTuple):
@@ -64,10 +67,13 @@ def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, am
         found = pose_from_depth(metric_a, metric_b, same_unit=False)
     if found is not None and _is_sound(found):
         return _full_pose(match, query, _widened(found, ambiguity), setup)
+    with_depth = found
     found = pose_from_rays(a, b) if len(a.rays) >= 8 else None
     if found is None or not _is_sound(found):
         return without_pose(match, query)
     found = _widened(found, ambiguity)
+    if with_depth is not None and with_depth.inliers.sum() >= MIN_POINTS:
+        found = _doubted(found, with_depth.T_a_b)
     covariance = _same_view(match, query)
     covariance[3:, 3:] = found.covariance[3:, 3:] + FLOOR**2 * np.eye(3)
     edge = _edge(match, query, make_pose(found.T_a_b[:3, :3], np.zeros(3)), covariance)
@@ -75,7 +81,12 @@ def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, am
 
 
 def without_pose(match: View, query: View) -> LoopPose:
-    edge = _edge(match, query, IDENTITY, _same_view(match, query))
+    covariance = _same_view(match, query)
+    if match.camera is not None:  # Rays from far apart would have settled a bearing.
+        covariance[:3, :3] /= NO_PARALLAX**2
+    edge = _edge(match, query, IDENTITY, covariance)
+    edge.covariance[:3] = edge.covariance[:, :3] = 0  # A free roll must not swing the body around the camera.
+    edge.covariance[:3, :3] = covariance[:3, :3]
     return LoopPose(Kind.PLACE, IDENTITY, UNMEASURED * np.eye(6), edge)
 
 
@@ -180,6 +191,13 @@ def _edge(
 
 def _widened(found: Adjustment, ambiguity: float) -> Adjustment:
     return found._replace(covariance=found.covariance * ambiguity / found.inliers.mean() ** MISFIT_POWER)
+
+
+def _doubted(found: Adjustment, T_other: Pose) -> Adjustment:
+    """Rays alone can absorb a moved thing into a wrong pose. Where the depths say otherwise, either may hold."""
+    T_other = make_pose(T_other[:3, :3], T_other[:3, 3] * distance(found.T_a_b) / (distance(T_other) or 1))
+    doubt = log(between(found.T_a_b, T_other))
+    return found._replace(covariance=found.covariance + isotropic(*np.linalg.norm(doubt.reshape(2, 3), axis=1)))
 
 
 def _is_sound(found: Adjustment) -> bool:

@@ -31,16 +31,22 @@ def test_identical_aisles_are_told_apart_and_the_first_is_closed():
     assert outcome.pipeline.counts["place"]["rejected.gate"] > 20
 
 
-def test_a_floor_is_not_taken_for_its_twin_below():
+@pytest.mark.parametrize("bare_lift", [True, False])
+def test_a_floor_is_not_taken_for_its_twin_below(bare_lift):
+    """A lift whose walls have texture shows the camera standing still."""
     lap, ride = laps(1, LAP), 12
     seen = small(route=lap + [lap[-1]] * ride + laps(0.4, LAP, start=1))
     heights = np.clip((np.arange(seen.frames) - len(lap)) / ride, 0, 1) * 3.5
     odometry = [make_pose(np.eye(3), [0, 0, z]) @ pose for z, pose in zip(heights, seen.odometry, strict=True)]
 
     def in_the_lift(index, pixels):
-        return replace(pixels, image=np.full_like(pixels.image, 80)) if 0 <= index - len(lap) < ride else pixels
+        return (
+            replace(pixels, image=np.full_like(pixels.image, 80))
+            if bare_lift and 0 <= index - len(lap) < ride
+            else pixels
+        )
 
-    outcome = run(seen, with_pixels(replace(seen, odometry=odometry), in_the_lift))
+    outcome = run(seen, with_pixels(replace(seen, odometry=odometry), in_the_lift), **{"keyframes.keep_all": True})
     assert not [loop for loop in outcome.loops if loop.match.frame < len(lap) <= loop.query.frame - ride]
     assert outcome.pipeline.counts["place"]["rejected.gate"] > 5
 
@@ -107,7 +113,11 @@ def test_a_redecorated_corridor_is_kept(tmp_path):
     sizes = []
     for day in range(2):
         room = (-2, -1.2, 0), (14, 1.2, 2.6)
-        hangings = [wall((x, y), (x + 1.1, y), 40 * day + x + 20 * (y > 0), (0, 2.6)) for x in range(0, 14, 2) for y in (-1.18, 1.18)]
+        hangings = [
+            wall((x, y), (x + 1.1, y), 40 * day + x + 20 * (y > 0), (0, 2.6))
+            for x in range(0, 14, 2)
+            for y in (-1.18, 1.18)
+        ]
         scene = Scene(box(*room, seed=4)[:4] + box(*room, seed=20 + day)[4:] + hangings)
         simulation = small(day, scene=scene, route=via((0, 0), (11, 0)), start=(20_000 + day) * DAY)
         sizes.append(len(run(simulation, **{"map.path": str(tmp_path / "map.db")}).pipeline.place.map))

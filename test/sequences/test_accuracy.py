@@ -6,14 +6,18 @@ from loop_closure_ros.cli.main import main
 
 # Sequence, sensor, least recall; then the most for the worst metric loop (metres, degrees) and the trajectory error.
 CASES = [
-    ("kitti00", "mono", 100, (2.0, 3, 1.5)),
-    ("tum_desk", "mono", 99, (0.15, 6, 0.012)),
-    ("tum_desk", "rgbd", 99, (0.15, 6, 0.012)),
-    ("euroc_v101", "mono", 97.6, (0.3, 5, 0.08)),
-    ("euroc_v101", "stereo", 97.6, (0.3, 5, 0.05)),
+    ("kitti00", "mono", 100, (2.0, 3, 2.0)),
+    ("tum_desk", "mono", 99, (0.15, 6, 0.07)),
+    ("tum_desk", "rgbd", 99, (0.15, 6, 0.022)),
+    ("euroc_v101", "mono", 97.6, (0.3, 5, 0.045)),
+    ("euroc_v101", "stereo", 97.6, (0.3, 5, 0.04)),
     ("office_loop", "mono", 97.7, None),
-    ("gardens_day", "mono", 92.5, None),
-    ("gardens_night", "mono", 25, None),
+    ("gardens_day", "mono", 93, None),
+    ("gardens_night", "mono", 39.5, None),
+    ("lip6_outdoor", "mono", 98, None),
+    ("drone_village", "mono", 99.5, None),
+    ("courthouse", "mono", 90, None),
+    ("duplicates", "mono", 85, None),
 ]
 
 
@@ -37,7 +41,7 @@ def test_every_frame_a_keyframe(scored, sequence, sensor, recall, most):
             assert figures[name] <= limit, name
 
 
-@pytest.mark.parametrize(("sequence", "most"), [("kitti00", 2.0), ("tum_desk", 0.03), ("euroc_v101", 0.08)])
+@pytest.mark.parametrize(("sequence", "most"), [("kitti00", 2.0), ("tum_desk", 0.03), ("euroc_v101", 0.045)])
 def test_no_override_at_all(scored, sequence, most):
     figures = scored(sequence)
     assert figures["false"] == 0

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from loop_closure_ros.geometry.poses import between, distance, exp
+from loop_closure_ros.geometry.poses import between, exp
 from loop_closure_ros.records.inputs import NANOSECONDS, Frame, Transform
 from loop_closure_ros.simulation.odometry import Drift
 from loop_closure_ros.simulation.routes import laps, standing
@@ -56,7 +56,9 @@ def misreported(simulation, T_body_camera=None, camera=None, late=0.0):
         if isinstance(event, Transform) and event.parent == "base_link" and T_body_camera is not None:
             event = Transform(event.stamp, event.parent, event.child, T_body_camera)
         if isinstance(event, Frame):
-            event = replace(event, camera=camera or event.camera, stamp=event.stamp + round(late * NANOSECONDS))
+            event = replace(event, stamp=event.stamp + round(late * NANOSECONDS))
+        if isinstance(event, Frame) and camera:
+            event = replace(event, camera=camera, right_camera=event.right_camera and camera)
         events.append(event)
     return sorted(events, key=lambda event: -1 if isinstance(event, Transform) else event.stamp)
 
@@ -65,7 +67,3 @@ def stop_and_go(count, frames_a_lap):
     """Laps at a speed that varies, without which no clock offset shows."""
     fine = laps(count + 0.2, 16 * frames_a_lap)
     return [fine[round(16 * (k + 2.5 * np.sin(k / 4)))] for k in range(round(count * frames_a_lap))]
-
-
-def length(poses):
-    return sum(distance(between(*pair)) for pair in pairwise(poses))

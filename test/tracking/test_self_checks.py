@@ -17,7 +17,14 @@ def findings(outcome):
 
 
 def worst_pose(outcome):
-    return max((distance(between(loop.T_match_query, outcome.true_pose(loop))) for loop in outcome.standing if loop in outcome.metric), default=0)
+    return max(
+        (
+            distance(between(loop.T_match_query, outcome.true_pose(loop)))
+            for loop in outcome.standing
+            if loop in outcome.metric
+        ),
+        default=0,
+    )
 
 
 @pytest.mark.parametrize("sensor", ["mono", "rgbd"])
