@@ -211,10 +211,11 @@ class Tracker:
             static[visual.matches.b[visual.consistent]] = True
             keypoints = normalised_keypoints(view)
             tracked.overlap = overlap(keypoints, keypoints[visual.matches.b[visual.consistent]])
-            if kind is StepKind.CONFIRMED and edges and view.unit is not Unit.SENSOR and visual.has_parallax:
-                if (T_older_newer := fused_motion(step, edges)) is not None:
-                    T_older_newer[:3, 3] /= factor
-                    visual = at_pose(visual, view, T_older_newer)
+            triangulates = view.unit is not Unit.SENSOR and visual.has_parallax
+            T_fused = fused_motion(step, edges) if triangulates and edges and kind is StepKind.CONFIRMED else None
+            if T_fused is not None:
+                T_fused[:3, 3] /= factor
+                visual = at_pose(visual, view, T_fused)
             self._take_depths(tracked, visual, factor, unit)
         self.depth_noise.learn(visual, view)
         seconds = max(view.pose.stamp - reference.view.pose.stamp, 1) / NANOSECONDS

@@ -93,7 +93,7 @@ def measure_step(reference: Reference, view: View, matches: Matches, guess: Pose
 def at_pose(step: VisualStep, view: View, T_older_newer: Pose) -> VisualStep:
     """The step with the inverse depths that a better pose gives.
 
-    One camera's errors of pose and of depth bear each other out, and grow from step to step unless this breaks the cycle.
+    One camera's errors of pose and of depth bear each other out, and would grow from step to step.
     """
     a = observations(step.reference.view, step.matches.a)
     b = observations(view, step.matches.b)

@@ -20,7 +20,6 @@ from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.bags.reading import Bag
 from loop_closure_ros.recordings.bags.writer import make_message
-from loop_closure_ros.tools.doctor.diagnosis import diagnose
 from loop_closure_ros.recordings.messages.cameras import CameraMessages
 from loop_closure_ros.recordings.messages.images import grey_from_message
 from loop_closure_ros.recordings.messages.reading import calibration_from_info
@@ -31,6 +30,7 @@ from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pixels import eight_bit
 from loop_closure_ros.records.inputs import Frame
+from loop_closure_ros.tools.doctor.diagnosis import diagnose
 
 TIMES = [index / 10 for index in range(24)]
 DEPTH = np.full((240, 320), 2.5, np.float32)

@@ -40,9 +40,7 @@ def drawn(seed):
 def test_no_false_loop_stands_and_the_trajectory_is_no_worse(seed):
     outcome = run(drawn(seed))
     before, after = outcome.trajectory_errors()
-    print(
-        f"{len(outcome.standing)} loops stand, {len(outcome.pipeline.retracted)} retracted, {before:.3f} to {after:.3f} m"
-    )
+    print(f"{len(outcome.standing)} of {len(outcome.loops)} loops stand, {before:.3f} to {after:.3f} m")
     assert not outcome.misplaced()
     assert outcome.standing
     assert after <= before

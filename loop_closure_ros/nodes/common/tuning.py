@@ -18,7 +18,14 @@ from loop_closure_ros.parameters.declare import Declaration, changed, declaratio
 from loop_closure_ros.parameters.loading import belongs_to_ros
 
 CAMERA_GROUPS = ("sensor", "robot", "calibration", "topics", "link", "keyframes")
-CAMERA_NAMES = ("odometry.source", "odometry.odom_frame", "odometry.body_frame", "odometry.wait")
+CAMERA_NAMES = (
+    "odometry.source",
+    "odometry.odom_frame",
+    "odometry.body_frame",
+    "odometry.wait",
+    "odometry.mount",
+    "odometry.image_delay",
+)
 OWNERS = {
     **dict.fromkeys(CAMERA_GROUPS + CAMERA_NAMES, "camera_node"),
     "verification": "verification_node",
