@@ -72,15 +72,18 @@ class Solver:
             for _ in range(MAX_UPDATES - 1):
                 if self._isam.update().getVariablesRelinearized() < len(self._keys) / 10:
                     break
-            self.estimate(next(reversed(self._keys)))  # Back-substitution is put off until now, and may fail too.
+            newest = self.estimate(next(reversed(self._keys)))  # Back-substitution is put off until now.
         except (RuntimeError, IndexError) as error:
             raise SolverError(str(error).strip().splitlines()[0]) from error
+        if not np.isfinite(newest).all():
+            raise SolverError("its estimate is not finite")
 
     def estimate(self, keyframe: KeyframeId) -> Array:
         key = self._keys[keyframe]
         value = self._values.atSimilarity3(key) if self._isam is None else self._isam.calculateEstimateSimilarity3(key)
         matrix = value.matrix()
-        return np.ascontiguousarray(matrix / matrix[3, 3])
+        with np.errstate(all="ignore"):
+            return np.ascontiguousarray(matrix / matrix[3, 3])
 
     def _new_values(self, initial: Mapping[KeyframeId, Array]) -> gtsam.Values:
         values = gtsam.Values()

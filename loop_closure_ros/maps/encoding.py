@@ -106,7 +106,7 @@ def unpack_image(blob: bytes) -> Array:
 
 def whole_image(blob: bytes) -> bytes:
     """Refuse an encoded image that lacks its end. A decoder would fill a JPEG in, and only warn."""
-    if blob[-2:] != JPEG_END and blob[-8:] != PNG_END:
+    if not bytes(blob[-len(PNG_END) :]).endswith((JPEG_END, PNG_END)):
         raise ValueError("an image is cut short")
     return blob
 

@@ -29,6 +29,7 @@ from loop_closure_ros.tracking.odometry_noise import OdometryNoise
 AGREEMENT = 38.3  # Chi-squared with six degrees of freedom, at one in a million.
 STUDENT = 4  # Degrees of freedom.
 UNVERIFIED_SIGMAS = 2.0  # Times the learned deviation, or the first guess if that is larger.
+SHORT_STEP = 0.03  # Of the scene's range. The images alone would measure it too short.
 FAR_SURER = 2.0  # In deviations of the translation.
 # Deviations of a step without odometry, in radians, scene ranges and log scale alike:
 ROUGH_SIGMA, BLIND_SIGMA = 0.15, 0.5  # If its views overlap, and if they do not.
@@ -114,10 +115,11 @@ def judge_step(step: Step, noise: OdometryNoise) -> tuple[StepKind, list[Edge]]:
 
 
 def fused_motion(step: Step, edges: list[Edge]) -> Pose | None:
-    """What both edges say together, between the optical frames. None unless the odometry is far surer."""
+    """What both edges say together, between the optical frames. None if the images do well alone."""
     odometry, tracking = edges
     variances = odometry.covariance[:6, :6]
-    if FAR_SURER**2 * variances[:3, :3].trace() > tracking.covariance[:3, :3].trace():
+    is_short = distance(tracking.S_source_target) < SHORT_STEP * step.scene_range
+    if FAR_SURER**2 * variances[:3, :3].trace() > tracking.covariance[:3, :3].trace() and not is_short:
         return None
     T_odometry = rigid(odometry.S_source_target)
     error = log(between(T_odometry, rigid(tracking.S_source_target)))

@@ -182,6 +182,7 @@ def test_the_example_feeds_a_graph_of_its_own(bench, tmp_path):
     bench.start(*EVERY_FRAME, "graph.enabled:=false")
     bench.wait(lambda: bench.node.count_subscribers(channels.RETRACTIONS.name) and bench.status("camera"))
     bench.play_through(laps)
+    bench.wait(lambda: constraints and constraints[-1].query.id.number == laps.frames - 1)
     metric = [loop for loop in constraints if loop.kind == "metric"]
 
     def last_line(loops):

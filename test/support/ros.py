@@ -83,6 +83,7 @@ class Bench(ExitStack):
     def play_through(self, simulation, first=0, last=None):
         """Returns the place node's diagnostics, once the last keyframe is judged."""
         self.play(frames(simulation, first, last))
+        self.player.spin(0.3)  # Reports from before the last frame may still be queued.
         self.reports.clear()
         return self.wait_for_status("place", "waiting", 0)
 
