@@ -41,7 +41,7 @@ FLOOR = 0.0005  # Radians, and of the scene's range: corners shift with the view
 SAME_VIEW_RADIANS = math.radians(15)  # How far two cameras whose images match are turned, and
 SAME_VIEW_SHARE = 0.4  # how far they are apart, of the scene's range,
 SAME_VIEW_METRES = 2.0  # or where that is unknown.
-NO_PARALLAX = 2.0  # Calibrated views that give no pose are so many times closer.
+NO_PARALLAX = 2.5  # Calibrated views that give no pose are so many times closer.
 
 
 class LoopPose(NamedTuple):
@@ -74,6 +74,8 @@ def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, am
     found = _widened(found, ambiguity)
     if with_depth is not None and with_depth.inliers.sum() >= MIN_POINTS:
         found = _doubted(found, with_depth.T_a_b)
+        if _largest_sigma(found.covariance[3:, 3:]) > SAME_VIEW_RADIANS:
+            return without_pose(match, query)
     covariance = _same_view(match, query)
     covariance[3:, 3:] = found.covariance[3:, 3:] + FLOOR**2 * np.eye(3)
     edge = _edge(match, query, make_pose(found.T_a_b[:3, :3], np.zeros(3)), covariance)
@@ -103,10 +105,11 @@ def _full_pose(match: View, query: View, found: Adjustment, setup: SetupErrors) 
 
     metres = _metres_per_unit(match, query, found)
     limit = min(MAX_TRANSLATION_SIGMA * scene_range, MAX_TRANSLATION_SIGMA_METRES / (metres or 1))
-    if metres is None or _largest_sigma(found.covariance[:3, :3]) > limit:
+    # Where the two units differ, either may be right.
+    unit_doubt = 0.0 if Unit.SENSOR in (match.unit, query.unit) else abs(math.log(found.scale)) / 2
+    if metres is None or max(_largest_sigma(found.covariance[:3, :3]), unit_doubt * distance(found.T_a_b) / 2) > limit:
         return LoopPose(Kind.DIRECTION, *_bearing(match, query, found, setup), edge, scene_range)
-    if Unit.SENSOR not in (match.unit, query.unit):  # Where the odometry's scale has changed, either may be right.
-        unit_sigma = math.hypot(unit_sigma, math.log(found.scale) / 2)
+    unit_sigma = math.hypot(unit_sigma, unit_doubt)
     covariance = MODEL_SIGMAS**2 / 2 * covariance + unit_sigma**2 * np.outer(along, along)
     T_a_b = make_pose(found.T_a_b[:3, :3], metres * found.T_a_b[:3, 3])
     covariance = propagated(np.diag(np.repeat([metres, 1], 3)), covariance) + _setup_error(match, query, T_a_b, setup)

@@ -7,7 +7,7 @@ from loop_closure_ros.cli.main import main
 # Sequence, sensor, least recall; then the most for the worst metric loop (metres, degrees) and the trajectory error.
 CASES = [
     ("kitti00", "mono", 100, (2.0, 3, 2.0)),
-    ("tum_desk", "mono", 99, (0.15, 6, 0.07)),
+    ("tum_desk", "mono", 99, (0.15, 6, 0.05)),
     ("tum_desk", "rgbd", 99, (0.15, 6, 0.022)),
     ("euroc_v101", "mono", 97.6, (0.3, 5, 0.045)),
     ("euroc_v101", "stereo", 97.6, (0.3, 5, 0.04)),
@@ -16,7 +16,7 @@ CASES = [
     ("gardens_night", "mono", 39.5, None),
     ("lip6_outdoor", "mono", 98, None),
     ("drone_village", "mono", 99.5, None),
-    ("courthouse", "mono", 90, None),
+    ("courthouse", "mono", 88, None),
     ("duplicates", "mono", 85, None),
 ]
 

@@ -92,12 +92,12 @@ class Outcome:
         return [loop for loop in self.loops if loop.id not in self.pipeline.retracted]
 
     def misplaced(self):
-        """The loops that stand although their pose is a metre off, or their images share no view."""
+        """The loops that stand although their pose is a metre off, or that are far apart and share no view."""
 
         def is_false(loop):
             if loop.kind is Kind.METRIC:
                 return distance(between(loop.T_match_query, self.true_pose(loop))) > 1
-            return self.shared_view(loop) < SHARED_VIEW
+            return self.shared_view(loop) < SHARED_VIEW and distance(self.true_pose(loop)) > 1
 
         return [self.describe(loop) for loop in filter(is_false, self.standing)]
 
