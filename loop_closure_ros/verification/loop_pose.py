@@ -107,7 +107,10 @@ def _full_pose(match: View, query: View, found: Adjustment, setup: SetupErrors) 
     limit = min(MAX_TRANSLATION_SIGMA * scene_range, MAX_TRANSLATION_SIGMA_METRES / (metres or 1))
     # Where the two units differ, either may be right.
     unit_doubt = 0.0 if Unit.SENSOR in (match.unit, query.unit) else abs(math.log(found.scale)) / 2
-    if metres is None or max(_largest_sigma(found.covariance[:3, :3]), unit_doubt * distance(found.T_a_b) / 2) > limit:
+    translation_sigma = max(_largest_sigma(found.covariance[:3, :3]), unit_doubt * distance(found.T_a_b) / 2)
+    if MODEL_SIGMAS * _largest_sigma(found.covariance[3:, 3:]) > MAX_ROTATION_SIGMA:
+        return LoopPose(Kind.PLACE, IDENTITY, UNMEASURED * np.eye(6), edge, scene_range)
+    if metres is None or translation_sigma > limit:
         return LoopPose(Kind.DIRECTION, *_bearing(match, query, found, setup), edge, scene_range)
     unit_sigma = math.hypot(unit_sigma, unit_doubt)
     covariance = MODEL_SIGMAS**2 / 2 * covariance + unit_sigma**2 * np.outer(along, along)
