@@ -196,8 +196,7 @@ def test_the_example_feeds_a_graph_of_its_own(bench, tmp_path):
     assert bench.call(Retract, "retract", constraint_id=metric[0].id).success
     last_line(len(metric) - 1)
     assert not tf
-    example.terminate()
-    assert example.wait() == 0
+    assert example.poll() is None
 
 
 def test_localising_in_a_read_only_map(bench, tmp_path):

@@ -18,8 +18,18 @@ from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.stage import Prepared
 from loop_closure_ros.recordings.bags.writer import write_bag
+from loop_closure_ros.records.edges import Edge, EdgeKind
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
-from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, LoopConstraint, Rejection, Verdict
+from loop_closure_ros.records.loops import (
+    Candidate,
+    Evidence,
+    Kind,
+    LoopCandidates,
+    LoopConstraint,
+    Match,
+    Rejection,
+    Verdict,
+)
 from loop_closure_ros.simulation.routes import laps
 from loop_closure_ros.tools.evaluation.loops_file import read_loops
 from loop_closure_ros.tools.report.page import write_report
@@ -105,13 +115,16 @@ def test_10000_keyframes_make_a_page_of_bounded_size(browser, tmp_path):
     views = [View(pose, (320, 240), None, features) for pose in poses]
     log, loops = SearchLog(), []
     for k in range(len(poses)):
-        tried = tuple(Candidate(views[k // part], (), 0.1) for part in (3, 4))
+        tried = tuple(Candidate(views[k // part], 0.1) for part in (3, 4))
+        matches = ()
         if k >= 5000:
             T_match_query = between(route[k - 5000], route[k])
             loops.append(LoopConstraint(poses[k], poses[k - 5000], Kind.METRIC, T_match_query, np.eye(6), 50, 1.0))
+            edge = Edge(poses[k - 5000].id, poses[k].id, EdgeKind.LOOP, T_match_query, np.eye(7))
+            matches = (Match(loops[-1], edge, Evidence(30, 4, 0, 1), 3.0),)
         rejections = tuple(Rejection(candidate.view.pose.id, MARKUP) for candidate in tried)
         prepared = Prepared(keyframe, views[k], similarity=1.0 * (np.arange(k) == k - 5000))
-        log.add(prepared, LoopCandidates(views[k], (), tried), Verdict(poses[k].id, tuple(loops[-1:]), (), rejections))
+        log.add(prepared, LoopCandidates(views[k], tried), Verdict(poses[k].id, matches, rejections))
     assert max(log.matrix.shape) <= MATRIX_SIDE
     assert log.matrix[8000 // 16, 3000 // 16] == 1
     assert log.matrix.mean() < 0.002
