@@ -95,6 +95,14 @@ def epipolar_inliers(a: View, b: View, matches: Matches) -> Matches:
     return matches.select(misses**2 <= limits**2 * (lines_b[:, :2] ** 2 + lines_a**2).sum(axis=1))  # Sampson's test.
 
 
+def matched_observations(first: View, second: View, matches: Matches) -> tuple[Observations, Observations, Matches]:
+    """How each view sees the matches, without those for which a lens gives no ray."""
+    a = observations(first, matches.a)
+    b = observations(second, matches.b)
+    valid = np.isfinite(a.rays[:, 0] + b.rays[:, 0])
+    return a.select(valid), b.select(valid), matches.select(valid)
+
+
 def observations(view: View, chosen: Array) -> Observations:
     """How a calibrated view sees these of its features."""
     assert view.camera is not None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loop_closure_ros.features.correspondences import coherent_matches, observations, prematch
+from loop_closure_ros.features.correspondences import coherent_matches, matched_observations, observations, prematch
 from loop_closure_ros.features.matching import Matches
 from loop_closure_ros.geometry.bundle_adjustment import INLIER_SIGMAS, Adjustment, Observations, adjust
 from loop_closure_ros.geometry.poses import UNMEASURED, Array, Pose, between, distance
@@ -66,12 +66,9 @@ def match_neighbours(older: View, newer: View) -> Matches:
 
 def measure_step(reference: Reference, view: View, matches: Matches, guess: Pose | None) -> VisualStep | None:
     """None if no motion fits. `guess` is the newer camera's pose in the older's, if anything tells it."""
-    a = observations(reference.view, matches.a)
-    b = observations(view, matches.b)
-    valid = np.isfinite(a.rays[:, 0] + b.rays[:, 0])
-    if valid.sum() < MIN_INLIERS:
+    a, b, matches = matched_observations(reference.view, view, matches)
+    if len(matches.a) < MIN_INLIERS:
         return None
-    a, b, matches = a.select(valid), b.select(valid), matches.select(valid)
     if view.unit is Unit.SENSOR and reference.view.unit is not Unit.SENSOR:
         a = a.without_depth()
 
@@ -109,9 +106,8 @@ def rough_rotation(older: View, newer: View, matches: Matches) -> Pose | None:
     """Views that share many features show roughly how far the camera turned, even if no motion fits them."""
     if older.camera is None or newer.camera is None:
         return None
-    a, b = observations(older, matches.a), observations(newer, matches.b)
-    valid = np.isfinite(a.rays[:, 0] + b.rays[:, 0])
-    return rotation_alone(a.select(valid), b.select(valid)).T_a_b if valid.sum() >= 2 * MIN_INLIERS else None
+    a, b, matches = matched_observations(older, newer, matches)
+    return rotation_alone(a, b).T_a_b if len(matches.a) >= 2 * MIN_INLIERS else None
 
 
 def triangulated(view: View, neighbours: Iterable[View]) -> View:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loop_closure_ros.features.correspondences import observations
+from loop_closure_ros.features.correspondences import matched_observations
 from loop_closure_ros.features.matching import Matches
 from loop_closure_ros.geometry.bundle_adjustment import MODEL_SIGMAS, Adjustment
 from loop_closure_ros.geometry.poses import (
@@ -56,9 +56,7 @@ def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, am
     """`inliers` go from the query to the match. `ambiguity` widens the covariance where the texture repeats."""
     if match.camera is None or query.camera is None:
         return without_pose(match, query)
-    a, b = observations(match, inliers.b), observations(query, inliers.a)
-    valid = np.isfinite(a.rays[:, 0] + b.rays[:, 0])
-    a, b = a.select(valid), b.select(valid)
+    b, a, _ = matched_observations(query, match, inliers)
     found = pose_from_depth(a, b, same_unit=match.unit is query.unit is Unit.SENSOR)
     if found is not None and found.scale_variance >= UNMEASURED and Unit.ARBITRARY in (match.unit, query.unit):
         # An arbitrary unit is of use only through its ratio to the other.
@@ -139,7 +137,7 @@ def _setup_error(match: View, query: View, T_a_b: Pose, setup: SetupErrors) -> A
     mount = propagated(np.eye(6) - carried, isotropic(setup.mount_metres, setup.mount_radians))
     lens = isotropic(setup.focal_share * distance(T_a_b), setup.focal_share * angle(T_a_b))
     lag = setup.clock_seconds * (query.velocity - carried @ match.velocity)
-    jitter = np.abs(np.stack([query.velocity, match.velocity])).reshape(2, 2, 3)
+    jitter = np.stack([query.velocity, match.velocity]).reshape(2, 2, 3)
     speeds = np.sqrt((jitter**2).sum(axis=2).mean(axis=0))
     return mount + lens + np.outer(lag, lag) + isotropic(*(setup.clock_seconds / 3 * speeds))
 
@@ -186,10 +184,9 @@ def _edge(
     match: View, query: View, T_a_b: Pose, covariance: Array, scale: float = 1.0, scale_variance: float = UNMEASURED
 ) -> Edge:
     """From the pose between the cameras. Each mount is in its own keyframe's unit."""
-    T_a_query = T_a_b.copy()
     T_b_query = inverse(query.pose.T_body_camera)
     T_b_query[:3, 3] *= scale
-    T_match_query = match.pose.T_body_camera @ T_a_query @ T_b_query
+    T_match_query = match.pose.T_body_camera @ T_a_b @ T_b_query
     covariance = propagated(adjoint(inverse(T_b_query)), covariance)
     similarity = from_pose(T_match_query, covariance, scale, scale_variance)
     return Edge(match.pose.id, query.pose.id, EdgeKind.LOOP, *similarity)
