@@ -16,7 +16,7 @@ ifdef ROS_DISTRO
 PYTHON ?= /usr/bin/python3
 RUN := source "$(WORKSPACE)/install/local_setup.bash" && PATH="$(VENV)/bin:$$PATH"
 else
-PYTHON ?= python3
+PYTHON ?= $(firstword $(shell command -v python$(file <.python-version)) python3)
 RUN := PATH="$(VENV)/bin:$$PATH"
 endif
 
@@ -61,13 +61,12 @@ $(VENV_DIR)/.built: $(VENV_DIR)/.installed $(INTERFACES) $(shell find loop_closu
 
 else
 
-# The wheels name an include folder of the machine that built them. Debian's cv_bridge is linked alone, without its numpy.
+# The wheels name an include folder of the machine that built them.
 $(VENV_DIR)/.ros: environment/ros-wheels-$(WHEELS).txt
-	environment/install-debian-packages cmake g++ python3-cv-bridge python3-dev python3-venv
+	environment/install-debian-packages cmake g++ python3-dev python3-venv
 	test -d $(VENV_DIR)/bin || $(PYTHON) -m venv $(VENV_DIR)
 	$(PIP) --requirement environment/ros-wheels-$(WHEELS).txt
 	sed -i -E 's#(INTERFACE_INCLUDE_DIRECTORIES) "/opt/python[^"]*"#\1 ""#' $(VENV_DIR)/share/*/cmake/export_*generator_pyExport.cmake
-	ln -sfn /usr/lib/python3/dist-packages/cv_bridge "$(SITE)/cv_bridge"
 	touch $@
 
 # The wheels put the environment's lib on the library path, so that nothing has to be sourced.

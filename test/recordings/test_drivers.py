@@ -9,7 +9,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from rosbags.image import image_to_cvimage
 from support.bags import COMPRESSED, compressed, messages_of, raw, whole
 from support.streams import CAMERA, drive, frame, stamp, view
 from support.video import video_packets
@@ -88,7 +87,7 @@ def test_zstd_topics_are_forms_of_their_images(tmp_path, with_raw):
 )
 def test_a_bad_zstd_image_is_refused_with_the_cause(message, cause):
     with pytest.raises(InputError, match=cause):
-        grey_from_message(message, image_to_cvimage)
+        grey_from_message(message)
 
 
 def video_messages(encoder="libx264", b_frames=0, kind=COMPRESSED):
@@ -147,7 +146,7 @@ def test_a_live_stream_goes_on_after_damaged_packets():
         on_message(message)
     assert [image.header for image in images[:-1]] == [packet.header for packet in packets]
     assert images[-1] is IMAGE
-    assert_shows(grey_from_message(images[9], image_to_cvimage), TIMES[9])
+    assert_shows(grey_from_message(images[9]), TIMES[9])
 
 
 def test_without_the_decoder_its_extra_is_named_unless_the_images_come_raw_too(tmp_path, monkeypatch):
@@ -182,7 +181,7 @@ def test_a_narrow_band_of_16_bit_values_keeps_its_contrast_beside_hot_and_dead_p
     counts = offset + 2 * view(0).astype(np.uint16)
     counts[:hot_rows] = 65_535
     counts[0, 0] = 0
-    scene = grey_from_message(raw(counts, "mono16"), image_to_cvimage)[40:]
+    scene = grey_from_message(raw(counts, "mono16"))[40:]
     assert scene.std() > 40
     assert np.corrcoef(scene.ravel(), view(0)[40:].ravel())[0, 1] > 0.98
 
@@ -194,7 +193,7 @@ def test_the_noise_of_a_blank_thermal_view_is_not_raised_to_a_scene():
 
 def test_a_bayer_image_that_was_made_grey_for_jpeg_is_not_demosaiced_again():
     message = compressed(view(0), ".jpg", "bayer_rggb8; jpeg compressed mono8")
-    assert np.array_equal(grey_from_message(message, image_to_cvimage), cv2.imdecode(message.data, 0))
+    assert np.array_equal(grey_from_message(message), cv2.imdecode(message.data, 0))
 
 
 def with_tx(metres):
@@ -213,7 +212,7 @@ def with_tx(metres):
     ],
 )
 def test_the_baseline_points_to_the_right_camera(first, second, first_tx, second_tx, wanted):
-    camera = CameraMessages(Topics(image=f"/{first}/image", right=f"/{second}/image"), image_to_cvimage, None)
+    camera = CameraMessages(Topics(image=f"/{first}/image", right=f"/{second}/image"), None)
     camera.add_info(with_tx(first_tx))
     camera.add_info(with_tx(second_tx), right=True)
     assert camera.calibration.T_camera_right[:3, 3] == pytest.approx([wanted, 0, 0])
@@ -227,14 +226,14 @@ def test_orbbec_lays_four_fisheye_coefficients_out_as_eight():
 
 
 def test_undistorted_images_take_the_projection_matrix():
-    camera = CameraMessages(Topics(image="/camera/color/image_undistorted"), image_to_cvimage, None)
+    camera = CameraMessages(Topics(image="/camera/color/image_undistorted"), None)
     camera.add_info(replace(INFO, k=INFO.k * 1.1, d=np.array([-0.2, 0.1, 0, 0, 0])))
     assert camera.calibration.camera == CAMERA
 
 
 def test_a_live_camera_gives_its_size_to_a_file_that_has_none(tmp_path):
     (tmp_path / "K.csv").write_text("250,0,150\n0,250,110\n0,0,1\n")
-    camera = CameraMessages(Topics(), image_to_cvimage, None, RecordingOptions(camera=tmp_path / "K.csv"))
+    camera = CameraMessages(Topics(), None, RecordingOptions(camera=tmp_path / "K.csv"))
     assert camera.frame(IMAGE).camera == Camera(320, 240, 250, 250, 150, 110)
 
 

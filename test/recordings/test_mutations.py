@@ -10,7 +10,6 @@ from itertools import count
 
 import numpy as np
 import pytest
-from rosbags.image import image_to_cvimage
 from support.bags import DEPTH_ENCODINGS, IMAGE_ENCODINGS, messages_of
 from support.scenes import LAP, SENSORS, small
 
@@ -135,7 +134,7 @@ def test_no_mutation_crashes_a_stage_or_gives_a_constraint_that_is_not_finite(se
     odometry_share = (0.9, 0.2)[seed % 2]  # The first makes many short sessions, and the second a few long ones.
     topics = Topics(depth="depth" * (sensor == "rgbd"), right="right/image" * (sensor == "unrectified"))
     troubles = Troubles(refused := Counter())
-    reader = BagEvents(topics, CameraMessages(topics, image_to_cvimage, troubles), troubles)
+    reader = BagEvents(topics, CameraMessages(topics, troubles), troubles)
     with Pipeline(load_config([], ["keyframes.keep_all:=true", "features.count:=400"])) as pipeline:
         loops = pipeline.run(reader.convert(stream(sensor, odometry_share, np.random.default_rng(seed))))
         assert np.isfinite(pipeline.trajectory()[1]).all()

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from rosbags.image import image_to_cvimage
 
 from loop_closure_ros.cli.main import main
 from loop_closure_ros.recordings.bags.reading import Bag
@@ -42,7 +41,7 @@ def test_a_bag_without_a_camera_is_refused(data, tmp_path, capsys, bag):
 def test_compressed_depth_decodes_to_the_raw_depth(data, bag):
     def depth(name):
         (topic,) = (topic for topic in Bag([data / "rosbags" / name]).survey if "/depth/" in topic.name)
-        return depth_from_message(topic.samples[0], image_to_cvimage)
+        return depth_from_message(topic.samples[0])
 
     expected = depth("ctu_raw.bag")
     assert 0.2 < np.median(expected[expected > 0]) < 10

@@ -7,7 +7,6 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from cv_bridge import CvBridge
 from rclpy.node import Node
 
 from loop_closure_ros.errors import InputError, ParameterError
@@ -52,7 +51,7 @@ class CameraInputs:
             rectified=RECTIFIED[config.topics.lens],
             depth_scale=config.topics.depth_scale or None,
         )
-        self._messages = CameraMessages(topics, CvBridge().imgmsg_to_cv2, troubles, options)
+        self._messages = CameraMessages(topics, troubles, options)
         self.sensor = ""  # Settled when images start.
         self.image_stamp = 0  # Of the newest that was taken in.
         self.odometry_stamp = 0

@@ -21,7 +21,7 @@ STOP_SECONDS = 1.5
 
 
 def require_ros() -> None:
-    for module in ("rclpy", "cv_bridge", "tf2_msgs", "loop_closure_ros.msg"):
+    for module in ("rclpy", "tf2_msgs", "loop_closure_ros.msg"):
         if not find_spec(module):
             raise LoopClosureError(
                 f"this command needs ROS 2, but {module} cannot be imported; "

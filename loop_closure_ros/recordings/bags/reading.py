@@ -12,8 +12,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rosbags.image import image_to_cvimage
-
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.intake.locator import frame_name
 from loop_closure_ros.intake.troubles import Troubles
@@ -143,8 +141,8 @@ def surveyed_camera(
 ) -> CameraMessages:
     """Starts from the first good calibration, which may have been sent after the first images."""
     images = discovery.published[topics.image].samples if options.camera else []
-    sizes = (size_of(Source(topics.image, partial(grey_from_message, image, image_to_cvimage))) for image in images)
-    camera = CameraMessages(topics, image_to_cvimage, troubles, options, next(filter(None, sizes), None))
+    sizes = (size_of(Source(topics.image, partial(grey_from_message, image))) for image in images)
+    camera = CameraMessages(topics, troubles, options, next(filter(None, sizes), None))
     for name, right in ((topics.camera_info, False), (topics.right_camera_info, True)):
         for message in reversed(discovery.published[name].samples if name else []):
             camera.add_info(message, right)

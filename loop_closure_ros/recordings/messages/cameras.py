@@ -7,7 +7,7 @@ from loop_closure_ros.errors import InputError
 from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.files.side_files import given_calibration
 from loop_closure_ros.recordings.frames import OPTICAL_FRAME, Source, make_frame, size_of
-from loop_closure_ros.recordings.messages.images import Unpack, depth_from_message, grey_from_message
+from loop_closure_ros.recordings.messages.images import depth_from_message, grey_from_message
 from loop_closure_ros.recordings.messages.reading import calibration_from_info, frame_of, stamp_of
 from loop_closure_ros.recordings.messages.topics import Topics, names_rectified, without_transport, words
 from loop_closure_ros.recordings.options import RecordingOptions
@@ -22,14 +22,12 @@ class CameraMessages:
     def __init__(
         self,
         topics: Topics,
-        unpack: Unpack,
         troubles: Troubles,
         options: RecordingOptions | None = None,
         image_size: Size | None = None,
     ) -> None:
         options = options or RecordingOptions()
         self._topics = topics
-        self._unpack = unpack
         self._troubles = troubles
         self._rectified = names_rectified(topics.image) if options.rectified is None else options.rectified
         self._is_left = "left" not in words(topics.right) or "left" in words(topics.image)
@@ -60,7 +58,7 @@ class CameraMessages:
 
     def frame(self, image: Any, depth: Any = None, right: Any = None) -> Frame:
         """Nothing is decoded or checked until the frame is loaded."""
-        source = Source(self._topics.image, partial(grey_from_message, image, self._unpack))
+        source = Source(self._topics.image, partial(grey_from_message, image))
         if self._files_need_size:
             self._read_files_for(source)
         calibration = self.calibration
@@ -74,10 +72,10 @@ class CameraMessages:
                     f"{self._topics.depth} is in the frame '{frame_of(depth)}' and {self._topics.image} in "
                     f"'{optical_frame}'; depth must be registered to the camera, pixel for pixel",
                 )
-            read = partial(depth_from_message, depth, self._unpack, calibration.depth_scale or MILLIMETRES)
+            read = partial(depth_from_message, depth, calibration.depth_scale or MILLIMETRES)
             depth_source = Source(self._topics.depth, read)
         if right is not None:
-            right_source = Source(self._topics.right, partial(grey_from_message, right, self._unpack))
+            right_source = Source(self._topics.right, partial(grey_from_message, right))
             right_frame = frame_of(right) or self._info_frames[True]
         return make_frame(
             stamp_of(image), calibration, self._troubles, source, depth_source, right_source, optical_frame, right_frame

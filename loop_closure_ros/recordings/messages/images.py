@@ -2,20 +2,18 @@
 
 import re
 import struct
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import cv2
 import numpy as np
+from rosbags.image import image_to_cvimage
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.recordings import pixels
 from loop_closure_ros.recordings.messages.video import Picture
 from loop_closure_ros.recordings.messages.zstd import image_from_zstd, is_zstd, zstd_encoding
-
-Unpack = Callable[[Any], Array]  # An Image as an array, unconverted: cv_bridge's `imgmsg_to_cv2`, or the like.
 
 # OpenCV names a Bayer pattern by its second row, from the second column.
 BAYER = {
@@ -63,7 +61,7 @@ def encoding_of(message: Any) -> str:
     return encoding.strip().lower()
 
 
-def grey_from_message(message: Any, unpack: Unpack) -> Array:
+def grey_from_message(message: Any) -> Array:
     if isinstance(message, Picture):
         return message.grey()
     if is_zstd(message):
@@ -75,7 +73,7 @@ def grey_from_message(message: Any, unpack: Unpack) -> Array:
         image = pixels.decode(message.data, pixels.GREY)
         conversion = ENCODINGS[encoding][1] if _is_still_mosaic(message) else None
     else:
-        image = _unpacked(message, unpack)
+        image = _unpacked(message)
         conversion = ENCODINGS[encoding][1]
         if conversion is None:
             image = image.copy()  # It is a view of the message, and may be read-only.
@@ -88,7 +86,7 @@ def grey_from_message(message: Any, unpack: Unpack) -> Array:
     return pixels.eight_bit(image)
 
 
-def depth_from_message(message: Any, unpack: Unpack, units_per_metre: float = pixels.MILLIMETRES) -> Array:
+def depth_from_message(message: Any, units_per_metre: float = pixels.MILLIMETRES) -> Array:
     """Depth in metres, and 0 where it is unknown."""
     if isinstance(message, Picture):
         raise InputError("video holds no depth; send 16UC1, mono16 or 32FC1")
@@ -98,7 +96,7 @@ def depth_from_message(message: Any, unpack: Unpack, units_per_metre: float = pi
         return pixels.metres(_decompressed_depth(message), units_per_metre)
     if encoding_of(message) not in DEPTH_ENCODINGS:
         raise InputError(f"the encoding '{message.encoding}' holds no depth; send 16UC1, mono16 or 32FC1")
-    return pixels.metres(_unpacked(message, unpack), units_per_metre)
+    return pixels.metres(_unpacked(message), units_per_metre)
 
 
 def _is_still_mosaic(message: Any) -> bool:
@@ -108,8 +106,8 @@ def _is_still_mosaic(message: Any) -> bool:
     return encoding.startswith("bayer") and encoding in ENCODINGS and not converted
 
 
-def _unpacked(message: Any, unpack: Unpack) -> Array:
-    """The unpackers trust their input, and some know neither padded rows nor every encoding: they get plain rows."""
+def _unpacked(message: Any) -> Array:
+    """rosbags trusts its input, and knows neither padded rows nor every encoding: it gets plain rows."""
     if encoding_of(message) not in ENCODINGS:
         raise InputError(f"the encoding '{message.encoding[:40]}' is not supported")
     layout = ENCODINGS[encoding_of(message)][0]
@@ -125,7 +123,7 @@ def _unpacked(message: Any, unpack: Unpack) -> Array:
         raise InputError(f"the image holds {size} bytes, but {height} rows with a step of {step} take {height * step}")
     rows = np.frombuffer(message.data, np.uint8, height * step).reshape(height, step)[:, :row]
     plain = {"width": width, "height": height, "step": row, "is_bigendian": bool(message.is_bigendian)}
-    return unpack(SimpleNamespace(**plain, encoding=layout, data=rows.ravel()))
+    return image_to_cvimage(SimpleNamespace(**plain, encoding=layout, data=rows.ravel()))
 
 
 def _decompressed_depth(message: Any) -> Array:
