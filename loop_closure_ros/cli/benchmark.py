@@ -13,11 +13,11 @@ from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.errors import InputError, ParameterError
 from loop_closure_ros.nodes.launching.private import use_private_network
 from loop_closure_ros.nodes.launching.processes import require_ros
+from loop_closure_ros.pixels import check_size
 from loop_closure_ros.places.registry import built_in_names, make_backend
 from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.files.layouts import IMAGE_SUFFIXES, visible_files
 from loop_closure_ros.recordings.opening import open_recording
-from loop_closure_ros.recordings.pixels import check_size
 from loop_closure_ros.threads import limit_threads
 from loop_closure_ros.tools.benchmark.inputs import READERS, Size
 from loop_closure_ros.tools.benchmark.measurement import Case

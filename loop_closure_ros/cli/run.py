@@ -10,7 +10,6 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.errors import InputError, MapError
-from loop_closure_ros.outputs.folder import prepare_folder, write_outputs
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.opening import open_recording
@@ -18,6 +17,7 @@ from loop_closure_ros.recordings.recording import Recording
 from loop_closure_ros.records.inputs import Event, Frame
 from loop_closure_ros.records.loops import Kind
 from loop_closure_ros.tools.report.search_log import SearchLog
+from loop_closure_ros.tools.results.folder import prepare_folder, write_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

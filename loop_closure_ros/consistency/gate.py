@@ -60,7 +60,7 @@ def _bearing_fits(match: Match, prior: Prior) -> bool:
     if not bearing.any():
         return True
     baseline = (prior.S_match_query @ loop.query.T_body_camera)[:3, 3] - loop.match.T_body_camera[:3, 3]
-    off = baseline - max(0.0, baseline @ bearing) * bearing
+    off = baseline - max(0.0, float(baseline @ bearing)) * bearing
     covariance = propagated(prior.S_match_query[:3, :3], prior.covariance[:3, :3])
     covariance += (BEARING_SIGMA**2 * (baseline @ baseline) + BASELINE_SIGMA**2 * match.edge.covariance[0, 0]) * np.eye(
         3

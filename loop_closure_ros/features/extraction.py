@@ -12,7 +12,7 @@ from loop_closure_ros.features.depth import measured_inverse_depths
 from loop_closure_ros.features.fixed import FixedFeatures
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.recordings.pixels import read_image
+from loop_closure_ros.pixels import read_image
 from loop_closure_ros.records.keyframes import Features, Keyframe, View
 
 

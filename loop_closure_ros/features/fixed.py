@@ -62,7 +62,7 @@ class FixedFeatures:
 
 
 def _differ(a: Array, b: Array) -> bool:
-    return np.count_nonzero(cv2.absdiff(a, b) > CHANGED_LEVELS) > CHANGED_SHARE * a.size
+    return bool(np.count_nonzero(cv2.absdiff(a, b) > CHANGED_LEVELS) > CHANGED_SHARE * a.size)
 
 
 @compiled

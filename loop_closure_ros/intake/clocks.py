@@ -4,8 +4,8 @@ from collections import deque
 from statistics import median
 
 from loop_closure_ros.intake.timeline import MIN_REWIND
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.records.inputs import NANOSECONDS, Odometry
+from loop_closure_ros.troubles import Troubles
 
 MAX_OFFSET = NANOSECONDS  # Transport alone does not keep two topics this far apart.
 OFFSET_SAMPLES = 12

@@ -8,9 +8,9 @@ from loop_closure_ros.errors import InputError, ParameterError
 from loop_closure_ros.geometry.poses import Pose, from_row
 from loop_closure_ros.intake.frame_tree import FrameTree
 from loop_closure_ros.intake.odometry import OdometryBuffer, Stretch
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.parameters.camera import OdometryParameters
-from loop_closure_ros.records.inputs import Odometry, Transform
+from loop_closure_ros.records.inputs import Odometry, Transform, frame_name
+from loop_closure_ros.troubles import Troubles
 
 MAX_METRES = 1e8  # Beyond any Earth-centred frame.
 MAX_ROTATION_ERROR = 1e-3
@@ -105,11 +105,6 @@ class Locator:
             self._buffers[key].add(sample)
         else:
             self._buffers[key] = OdometryBuffer(sample, self._troubles, self._parameters.metric)
-
-
-def frame_name(name: str) -> str:
-    """ROS 1 wrote a slash before frame names."""
-    return name.lstrip("/")
 
 
 def _given_mount(text: str) -> Pose | None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from loop_closure_ros.geometry.poses import Pose
 from loop_closure_ros.intake.jumps import Step, is_detour, is_motion
 from loop_closure_ros.intake.timeline import MIN_REWIND, Timeline
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.records.inputs import NANOSECONDS, Odometry
+from loop_closure_ros.troubles import Troubles
 
 MAX_SAMPLES = 20_000  # Of one stretch, while no image asks for them.
 MAX_STRETCHES = 64

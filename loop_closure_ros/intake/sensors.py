@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array, Pose
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.intake.working_size import fitted_camera, fitted_depth, to_working_size
 from loop_closure_ros.records.inputs import Frame, Pixels
 from loop_closure_ros.records.keyframes import Keyframe
+from loop_closure_ros.troubles import Troubles
 
 
 def equip(

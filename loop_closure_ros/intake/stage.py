@@ -9,16 +9,16 @@ from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array, Pose, between
 from loop_closure_ros.intake.backlog import Backlog, Waiting
 from loop_closure_ros.intake.clocks import ImageClock, OffsetWatch
-from loop_closure_ros.intake.locator import Location, Locator, frame_name
+from loop_closure_ros.intake.locator import Location, Locator
 from loop_closure_ros.intake.odometry import Stretch
 from loop_closure_ros.intake.selection import Selector
 from loop_closure_ros.intake.sensors import equip
 from loop_closure_ros.intake.triggers import Triggers
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.intake.working_size import to_working_size
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry
+from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, frame_name
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose
+from loop_closure_ros.troubles import Troubles
 
 RATE_SLACK = 0.9  # Or jitter would make a camera at just the highest rate lose every other frame.
 

@@ -50,8 +50,8 @@ def _landmarks(detail: Array) -> Array:
     """The strongest corner (x, y) of each cell that has one."""
     strength = np.sqrt(np.abs(cv2.cornerMinEigenVal(detail, 5))) / 2
     rows, columns = detail.shape[0] // CELL, detail.shape[1] // CELL
-    cells = strength[: rows * CELL, : columns * CELL].reshape(rows, CELL, columns, CELL).swapaxes(1, 2)
-    cells = cells.reshape(rows * columns, CELL * CELL)
+    grid = strength[: rows * CELL, : columns * CELL].reshape(rows, CELL, columns, CELL).swapaxes(1, 2)
+    cells = grid.reshape(rows * columns, CELL * CELL)
     best = cells.max(axis=1)
     chosen = np.flatnonzero(best > max(MIN_STRENGTH, MIN_RELATIVE_STRENGTH * np.quantile(best, 0.9)))
     row, column = np.divmod(chosen, columns)

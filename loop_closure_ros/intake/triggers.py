@@ -2,8 +2,8 @@
 
 from bisect import insort
 
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.records.inputs import NANOSECONDS
+from loop_closure_ros.troubles import Troubles
 
 MAX_OFFSET = NANOSECONDS // 4  # Between a trigger and the image that serves it.
 MAX_PENDING = 10_000

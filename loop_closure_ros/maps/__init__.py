@@ -1,1 +1,1 @@
-"""The map: its file, migration, culling and exports."""
+"""The map: its file, migration and culling."""

@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array
-from loop_closure_ros.recordings.pixels import UNCHANGED, check_size, decode
+from loop_closure_ros.pixels import UNCHANGED, check_size, decode
 
 T = TypeVar("T")
 

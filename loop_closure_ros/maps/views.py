@@ -1,5 +1,7 @@
 """Stored views, with all the inverse depths that they can have."""
 
+from functools import partial
+
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.records.keyframes import KeyframeId, View
 from loop_closure_ros.tracking.visual_odometry import triangulated
@@ -15,3 +17,8 @@ def view_with_depths(map_file: MapFile, keyframe: KeyframeId) -> View:
     view = triangulated(view, filter(None, neighbours))
     map_file.remember(view)
     return view
+
+
+def sound_view(map_file: MapFile, keyframe: KeyframeId) -> View | None:
+    """As `view_with_depths`, but None if the keyframe is damaged."""
+    return map_file.unless_damaged(partial(view_with_depths, map_file), keyframe)

@@ -1,1 +1,1 @@
-"""The files that an offline run leaves behind."""
+"""Writing tables and folders, for runs and exports alike."""

@@ -55,6 +55,10 @@ class PlaceIndex:
         self.backend.add(*self._map.descriptions([keyframe]))
         self.keyframes.append(keyframe)
 
+    def similarities(self, description: Array, searchable: Array) -> Array:
+        """Of each keyframe to this one alone."""
+        return self.backend.search(description, searchable)
+
     def search(self, query: KeyframeId, description: Array, searchable: Array) -> Array:
         """The similarity of each keyframe, through the temporal filter that follows the query's session."""
         session, follower = self._followers.get(query.robot, (None, self.backend))

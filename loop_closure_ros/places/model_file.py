@@ -60,7 +60,7 @@ def write_model(path: Path, config: Config, states: Mapping[str, Mapping[str, Ar
     partial = path.with_name(f"{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            np.savez(file, **arrays)
+            np.savez(file, **arrays)  # type: ignore[arg-type]
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -12,21 +11,23 @@ from loop_closure_ros.consistency.judge import Judge, graph_edge
 from loop_closure_ros.errors import MapError
 from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.poses import Array, Pose
-from loop_closure_ros.maps.culling import SCREENING_KEYFRAMES, Culling
+from loop_closure_ros.localisation.hints import Hints, distances_outside
+from loop_closure_ros.localisation.relocalisation import relocalise
+from loop_closure_ros.maps.culling import SCREENING_KEYFRAMES
 from loop_closure_ros.maps.keeper import MapKeeper
 from loop_closure_ros.maps.map_file import MapFile
-from loop_closure_ros.maps.placement import frames_of_sessions, map_poses, remember_graph_parameters
+from loop_closure_ros.maps.placement import map_poses, remember_graph_parameters
 from loop_closure_ros.maps.rows import loop_ends
-from loop_closure_ros.maps.views import view_with_depths
+from loop_closure_ros.maps.views import sound_view, view_with_depths
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.backend import Backend
-from loop_closure_ros.places.hints import Hints, distances_outside
 from loop_closure_ros.places.index import PlaceIndex
+from loop_closure_ros.places.proposal import proposals
 from loop_closure_ros.places.registry import make_backend
-from loop_closure_ros.places.relocalisation import CANDIDATES, localise, places_to_try
-from loop_closure_ros.places.retrieval import MAX_VIEW_DISTANCE, Retrieval
+from loop_closure_ros.places.retrieval import Retrieval
+from loop_closure_ros.places.session import Session
 from loop_closure_ros.records.edges import EdgeId, EdgeKind, GraphChange
-from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, SessionId, View
+from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, SessionId, View
 from loop_closure_ros.records.localisation import Localisation, Region
 from loop_closure_ros.records.loops import Candidate, Decision, LoopCandidates, Retraction, Verdict
 from loop_closure_ros.stopwatch import Stopwatch
@@ -34,7 +35,6 @@ from loop_closure_ros.tracking.self_checks import SelfChecks
 from loop_closure_ros.tracking.tracker import Tracked, Tracker
 
 NOT_OF_THE_INDEX = ("keyframes", "odometry", "features", "search", "verification", "graph", "link", "use_sim_time")
-NEAREST_KEYFRAMES = 2000  # Through the graph. Among these, one near the predicted pose is proposed.
 
 logger = logging.getLogger(__name__)
 
@@ -51,19 +51,6 @@ class Prepared:
     similarity: Array | None = None  # To each searchable keyframe, once searched.
 
 
-@dataclass
-class _Session:
-    """A robot's current one."""
-
-    id: SessionId
-    tracker: Tracker
-    judge: Judge
-    culling: Culling = field(default_factory=Culling)
-    newest: int = 0
-    step_overlap: float = 1.0  # The newest keyframe's.
-    predicted: KeyframeId | None = None  # The candidate that should match the newest keyframe.
-
-
 class PlaceStage:
     """For each keyframe: `prepare`, `track`, `propose`, `store`, and `decide` on the verdict.
 
@@ -76,7 +63,7 @@ class PlaceStage:
         self.cpu = Stopwatch()
         self.findings: dict[tuple[str, str], str] = {}  # Of the self-checks, by robot and subject.
         self._extractor = Extractor(config)
-        self._sessions: dict[str, _Session] = {}
+        self._sessions: dict[str, Session] = {}
         self._hints = Hints()
         self._retractions: list[Retraction] = []
         backend = make_backend(config)  # Before the map, so that a bad parameter leaves no file behind.
@@ -131,7 +118,7 @@ class PlaceStage:
         """Measure the step from the predecessor, and add the keyframe to the network."""
         session = self._session_of(prepared.view.pose.id)
         if prepared.view.pose.id.number and not session.tracker.has_begun:
-            self._resume(session, prepared.view.pose)
+            session.resume(self.map, prepared.view.pose)
         tracked = prepared.tracked = session.tracker.track(prepared.view)
         prepared.view = tracked.view
         session.step_overlap = tracked.overlap
@@ -151,43 +138,25 @@ class PlaceStage:
 
     def propose(self, prepared: Prepared, among: Array | bool = True) -> LoopCandidates:
         """Search the index, and the graph around the predicted pose. `among` is a mask of the slots."""
-        query, keyframes, count = prepared.view.pose, self._retrieval.index.keyframes, self.config.search.candidates
+        query = prepared.view.pose
         session = self._session_of(query.id)
         first_recent = query.id.number - self.config.search.skip_recent
         if prepared.tracked is not None:
             first_recent = min(first_recent, prepared.tracked.oldest_in_view)
-        searchable = self._hints.narrow(query, self._retrieval.searchable(query.id, first_recent) & among)
+        searchable = self._retrieval.searchable(query.id, first_recent) & among
+        searchable = self._hints.narrow(query, searchable)
         similarity = self._retrieval.index.search(query.id, self._description(prepared), searchable)
-        similarity = prepared.similarity = np.where(searchable, similarity, 0)
-        leading = session.judge.leading_match(query.id)
-        last = None if leading is None else leading.edge
-        slots = self._retrieval.most_similar(query.id, similarity, searchable, last, count)
+        prepared.similarity = np.where(searchable, similarity, 0)
 
-        self._keeper.network.add_keyframe(query.id)
-        ways = self._keeper.network.ways(query.id, [keyframes[slot] for slot in slots], NEAREST_KEYFRAMES)
-        session.predicted = None
-        if query.T_odom_body is not None or prepared.view.camera is not None:
-            nearest = self._retrieval.nearest(query, ways, session.tracker.scene_range, searchable)
-            # Verification stops at the first good match, and only the closest view shows that a keyframe is redundant.
-            closest = [each.slot for each in nearest[:1] if each.view_distance < MAX_VIEW_DISTANCE / 2]
-            slots = list(dict.fromkeys([*slots[: count // 2], *(each.slot for each in nearest), *slots]))[:count]
-            slots.sort(key=lambda slot: slot not in closest)
-            if closest and prepared.view.is_rich:
-                session.predicted = keyframes[closest[0]]
-
-        following = leading is not None and session.judge.is_following(leading)
-        expected = self._retrieval.expected(query.id, searchable, last) if following else {}
+        count = self.config.search.candidates
+        found = proposals(prepared.view, session, self._retrieval, prepared.similarity, searchable, count)
+        session.predicted = next((each.keyframe for each in found if each.predicted), None)
         candidates = []
-        for slot in slots:
-            prior = ways.prior(keyframes[slot])
-            if prior is not None and session.judge.runs.on_trial:
-                prior = replace(prior, on_trial=True)
-            view = self._view(keyframes[slot])
+        for each in found:
+            view = sound_view(self.map, each.keyframe)
             if view is not None:
-                candidates.append(Candidate(view, float(similarity[slot]), prior, slot in expected))
+                candidates.append(Candidate(view, each.similarity, each.prior, each.continues))
         self.counts.update(keyframes=1, candidates=len(candidates))
-        # A loop into another session also ties this one to the map, so it is worth more than one within it.
-        candidates.sort(key=lambda candidate: candidate.view.pose.id.session_id == query.id.session_id)
         return LoopCandidates(prepared.view, tuple(candidates), session.tracker.checks.errors)
 
     def store(self, prepared: Prepared) -> None:
@@ -260,16 +229,8 @@ class PlaceStage:
 
     def relocalise(self, prepared: Prepared, near: Region | None = None) -> Localisation | None:
         """Search the whole map for one keyframe, trusting no odometry. None if not found. Changes nothing."""
-        query, keyframes = prepared.view, self._retrieval.index.keyframes
-        placed, frames = map_poses(self.map), frames_of_sessions(self.map)
-        searchable = places_to_try(query.pose.id, keyframes, placed, frames)
-        if near is not None:
-            searchable &= distances_outside(near, keyframes, placed) <= 0
-        similarity = np.where(searchable, self.backend.search(self._description(prepared), searchable), 0)
-        slots = [slot for slot in np.argsort(-similarity, kind="stable")[:CANDIDATES] if similarity[slot] > 0]
-        views = {slot: self._view(keyframes[slot]) for slot in slots}
-        candidates = [Candidate(view, float(similarity[slot])) for slot, view in views.items() if view is not None]
-        found = localise(self.config.verification, query, candidates, placed, frames)
+        index = self._retrieval.index
+        found = relocalise(prepared.view, self._description(prepared), index, self.map, self.config.verification, near)
         self.counts["relocalised" if found else "not relocalised"] += 1
         return found
 
@@ -288,7 +249,7 @@ class PlaceStage:
                 "change features.type, or convert the map with `loop-closure map reindex`"
             )
 
-    def _session_of(self, keyframe: KeyframeId) -> _Session:
+    def _session_of(self, keyframe: KeyframeId) -> Session:
         """A robot's next session has the same camera, so what the self-checks found carries over."""
         session = self._sessions.get(keyframe.robot)
         if session is None or session.id != keyframe.session_id:
@@ -296,27 +257,16 @@ class PlaceStage:
                 self._end(session)
             tracker = Tracker(self.config.odometry, SelfChecks() if session is None else session.tracker.checks)
             judge = Judge(self._keeper.network, self.config.verification)
-            session = self._sessions[keyframe.robot] = _Session(keyframe.session_id, tracker, judge)
+            session = self._sessions[keyframe.robot] = Session(keyframe.session_id, tracker, judge)
         session.newest = keyframe.number
         return session
 
-    def _resume(self, session: _Session, pose: KeyframePose) -> None:
-        """A session that outlasts this stage, as when the place node restarts, goes on from its last keyframe."""
-        stored = [each.id for each in self.map.poses() if each.id.session_id == session.id and each.id < pose.id]
-        view = self._view(max(stored)) if stored else None
-        if view is None:
-            return
-        if not np.allclose(view.pose.T_body_camera, pose.T_body_camera):  # Mended or moved: only odometry is safe.
-            view = replace(view, pose=replace(view.pose, T_body_camera=pose.T_body_camera))
-            view = replace(view, features=view.features.select(slice(0)))
-        session.tracker.track(view)
-
-    def _end(self, session: _Session) -> None:
+    def _end(self, session: Session) -> None:
         if not session.judge.is_in_doubt:
             self._cull(session, session.newest + SCREENING_KEYFRAMES)
         self._admit(session.culling.spare(lambda _: True))
 
-    def _cull(self, session: _Session, newest: int) -> None:
+    def _cull(self, session: Session, newest: int) -> None:
         loops = session.culling.screened(newest)
         if loops:
             with self.cpu("store"):
@@ -328,7 +278,7 @@ class PlaceStage:
     def _take_back(self, retractions: Iterable[Retraction]) -> None:
         self._retractions += filter(self.retract, retractions)
 
-    def _report_findings(self, session: _Session) -> None:
+    def _report_findings(self, session: Session) -> None:
         robot = session.id[0]
         for subject, finding in session.tracker.findings().items():
             if (robot, subject) not in self.findings:
@@ -342,10 +292,6 @@ class PlaceStage:
             if self._retrieval.index.wants_training:
                 with self.cpu("training"):
                     self._retrieval.index.train()
-
-    def _view(self, keyframe: KeyframeId) -> View | None:
-        """None if the keyframe is damaged."""
-        return self.map.unless_damaged(partial(view_with_depths, self.map), keyframe)
 
     def _description(self, prepared: Prepared) -> Array:
         backend = self.backend

@@ -8,7 +8,7 @@ import numpy as np
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, Pose
-from loop_closure_ros.recordings.pixels import check_size, eight_bit, metres
+from loop_closure_ros.pixels import check_size, eight_bit, metres
 from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, Pixels
 
 MAX_SECONDS = 2**63 // NANOSECONDS

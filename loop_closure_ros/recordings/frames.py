@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.rig import Calibration, Size
 from loop_closure_ros.records.inputs import Frame, Pixels
+from loop_closure_ros.troubles import Troubles
 
 OPTICAL_FRAME = "camera"  # Where the recording names none.
 

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.pixels import VIDEO_SUFFIXES
 from loop_closure_ros.recordings.files.folders import open_folder
 from loop_closure_ros.recordings.files.layouts import visible_files
 from loop_closure_ros.recordings.files.side_files import with_side_files
 from loop_closure_ros.recordings.files.video import open_video
 from loop_closure_ros.recordings.options import RecordingOptions, flag
-from loop_closure_ros.recordings.pixels import VIDEO_SUFFIXES
 from loop_closure_ros.recordings.recording import Recording
 
 BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active")

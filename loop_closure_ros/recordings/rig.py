@@ -9,8 +9,8 @@ import numpy as np
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import COEFFICIENT_COUNTS, Camera
 from loop_closure_ros.geometry.poses import Array, Pose, between, distance, make_pose
+from loop_closure_ros.pixels import check_size
 from loop_closure_ros.recordings.files.matrices import numbers, rigid
-from loop_closure_ros.recordings.pixels import check_size
 
 Size = tuple[int, int]  # Width and height.
 Window = tuple[int, int, int, int]  # Left, top, width and height.

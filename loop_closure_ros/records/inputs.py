@@ -50,3 +50,8 @@ class Transform:
 
 
 Event = Frame | Odometry | Transform
+
+
+def frame_name(name: str) -> str:
+    """ROS 1 wrote a slash before frame names."""
+    return name.lstrip("/")

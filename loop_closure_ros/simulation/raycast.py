@@ -37,7 +37,7 @@ def cast(tiles: Array, bounds: Array, steps: Array, H: Array, layout: Array, tex
     for row, column in np.ndindex(*steps.shape):
         top, left = row * TILE - 1, column * TILE - 1
         rays = tiles[row, column]
-        step = steps[row, column]
+        step = float(steps[row, column])
         panels = _cull(H, bounds[row, column], buffer)
         _trace(rays, SIDE**2, H, panels, seen)
         _shade(seen, SIDE**2, step, H, layout, texels)

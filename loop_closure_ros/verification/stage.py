@@ -5,19 +5,12 @@ from collections.abc import Iterator
 
 from loop_closure_ros.consistency.evidence import is_decisive
 from loop_closure_ros.consistency.gate import coincidence, passes_gate
-from loop_closure_ros.features.correspondences import MOST_MATCHES, Correspondences, Prematch, correspondences, prematch
-from loop_closure_ros.features.guided_matching import rematched
+from loop_closure_ros.features.correspondences import Prematch, prematch
 from loop_closure_ros.parameters.verification import VerificationParameters
-from loop_closure_ros.records.keyframes import View
-from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, LoopConstraint, Match, Rejection, Verdict
-from loop_closure_ros.verification.inlier_evidence import CHANCE_SCORE, weigh_inliers
-from loop_closure_ros.verification.loop_pose import loop_pose
+from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, Match, Rejection, Verdict
+from loop_closure_ros.verification.pair import verify_pair
 
-MOST_POINTS = 150  # More cost time and add no precision.
-FEW_POINTS = 50  # Guided matching finds more.
-MANY_POINTS = MOST_MATCHES // 3  # With so many inliers, the limit on matches has left true ones out.
-MAX_ZOOM = 2.5  # Beyond it, one camera sees the place only from afar.
-HOPELESS_PREMATCH, GREAT_PREMATCH = 0.3, 20.0  # The second is verified before any other candidate is looked at.
+GREAT_PREMATCH = 20.0  # Such a candidate is verified before any other is looked at.
 OTHER_SESSION_WEIGHT = 3.0  # A loop into another session also ties this one to the map.
 
 
@@ -31,7 +24,7 @@ class VerificationStage:
     def verify(self, proposed: LoopCandidates) -> Verdict:
         matches, rejections = [], []
         for candidate, first_look in _most_promising_first(proposed):
-            result = self._verify(proposed, candidate, first_look)
+            result = verify_pair(proposed.query, candidate, first_look, proposed.setup, self.limits)
             if isinstance(result, Rejection):
                 rejections.append(result)
                 continue
@@ -41,36 +34,6 @@ class VerificationStage:
         self.counts.update(keyframes=1, matches=len(matches))
         self.counts.update(f"rejected.{rejection.reason}" for rejection in rejections)
         return Verdict(proposed.query.pose.id, tuple(matches), tuple(rejections))
-
-    def _verify(self, proposed: LoopCandidates, candidate: Candidate, first_look: Prematch) -> Match | Rejection:
-        query, view = proposed.query, candidate.view
-        found = None
-        if first_look.score >= HOPELESS_PREMATCH:
-            found = correspondences(query, view, first_look.descriptors, self.limits.min_inliers)
-        if found is None:
-            return Rejection(view.pose.id, "few_inliers")
-        evidence = weigh_inliers(query, view, found, self.limits.min_coverage)
-        if evidence.score < CHANCE_SCORE:
-            return Rejection(view.pose.id, "ambiguous_matches")
-        if not 1 / MAX_ZOOM < abs(found.zoom) < MAX_ZOOM:
-            return Rejection(view.pose.id, "distant_view")
-        if evidence.shortfall and len(found.inliers.a) >= MANY_POINTS:
-            evidence = evidence._replace(shortfall=min(evidence.shortfall, self._full_shortfall(query, view, found)))
-
-        inliers = found.inliers
-        if len(inliers.a) < FEW_POINTS and query.camera is not None:
-            inliers = rematched(query, view, found)
-        ambiguity = evidence.chance / CHANCE_SCORE  # Repeated texture also matches one period along.
-        pose = loop_pose(view, query, inliers.select(slice(MOST_POINTS)), proposed.setup, ambiguity)
-        constraint = LoopConstraint(
-            query.pose, view.pose, pose.kind, pose.T_match_query, pose.covariance, len(inliers.a), evidence.score
-        )
-        return Match(constraint, pose.edge, evidence, pose.scene_range, candidate.prior)
-
-    def _full_shortfall(self, query: View, view: View, found: Correspondences) -> float:
-        """With every match. In a rich view, those on faint texture, such as a floor's, are not among the best."""
-        every = correspondences(query, view, found.descriptors, self.limits.min_inliers, most=None)
-        return weigh_inliers(query, view, every or found, self.limits.min_coverage).shortfall
 
     def _settles(self, match: Match, candidate: Candidate) -> bool:
         """Whether no other candidate can be a rival, or give a better kind of loop."""

@@ -12,10 +12,10 @@ import pytest
 
 from loop_closure_ros.cli.main import COMMANDS, main
 from loop_closure_ros.geometry.poses import between, distance, from_row
-from loop_closure_ros.outputs import folder as output_folder
 from loop_closure_ros.recordings.files.trajectories import read_trajectory
 from loop_closure_ros.simulation.recording import simulate
 from loop_closure_ros.tools.benchmark.inputs import scenario, write_input
+from loop_closure_ros.tools.results import folder as output_folder
 
 SCENARIO = scenario((320, 240), "mono", 72)
 MODULE = [sys.executable, "-m", "loop_closure_ros"]

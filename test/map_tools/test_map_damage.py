@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sites import FORMAT_1, PAGE, ask, command, copied, drive, mapped, opened, pages_of, shape_error, zero_page
 
-from loop_closure_ros.maps.damage.check import find_damage
+from loop_closure_ros.map_tools.damage.check import find_damage
 from loop_closure_ros.maps.placement import solved_graph
 from loop_closure_ros.places.backends.voting import Voting
 

@@ -13,13 +13,12 @@ from loop_closure_ros.cli.main import main
 from loop_closure_ros.errors import InputError, MapError, ParameterError
 from loop_closure_ros.geometry.poses import angle, between, distance, log
 from loop_closure_ros.intake.stage import keyframes_of
+from loop_closure_ros.localisation.hints import LASTS
 from loop_closure_ros.maps import keeper
 from loop_closure_ros.maps.culling import SCREENING_KEYFRAMES
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.placement import solved_graph
-from loop_closure_ros.outputs.summary import summarise
 from loop_closure_ros.pipeline import Pipeline
-from loop_closure_ros.places.hints import LASTS
 from loop_closure_ros.places.stage import PlaceStage
 from loop_closure_ros.recordings.files.trajectories import read_trajectory
 from loop_closure_ros.records.inputs import Odometry
@@ -29,6 +28,7 @@ from loop_closure_ros.records.loops import Retraction
 from loop_closure_ros.simulation.odometry import Drift
 from loop_closure_ros.simulation.recording import CAMERA, Scenario, simulate
 from loop_closure_ros.simulation.routes import BODY_FROM_OPTICAL, laps
+from loop_closure_ros.tools.results.summary import summarise
 
 LAP = 48
 STEADY = Drift(0.001, 0.0, 0.0)

@@ -8,9 +8,9 @@ from support.bags import messages_of, raw
 from support.streams import frame, view
 from support.video import video_packets
 
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.nodes.camera.inputs import CameraInputs
 from loop_closure_ros.parameters.loading import load_config
+from loop_closure_ros.troubles import Troubles
 
 
 def test_the_depth_scale_parameter_gives_the_unit_of_16_bit_depth(bench):

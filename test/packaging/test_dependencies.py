@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 CONSTRAINTS = ROOT / "environment" / "constraints.txt"
 PROCESSORS = ("x86_64", "aarch64")
 OLDEST_SYSTEM = "manylinux_2_35"  # The glibc of Ubuntu 22.04, and so of Humble and JetPack 6.
-NUMPY_OF_CV_BRIDGE = {"3.10": 1, "3.11": 1, "3.12": 1, "3.13": 2, "3.14": 2}  # By the Python of each system.
+NUMPY_OF_THE_SYSTEM = {"3.10": 1, "3.11": 1, "3.12": 1, "3.13": 2, "3.14": 2}  # By the Python of each system.
 
 SETUP = ConfigParser()
 SETUP.read(ROOT / "setup.cfg")
@@ -43,13 +43,13 @@ def resolve(python, processor):
 
 @pytest.mark.skipif(not os.environ.get("CI"), reason="asks the package index; set CI to run it")
 def test_every_dependency_has_a_wheel_for_each_python_and_processor():
-    systems = [(python, processor) for python in NUMPY_OF_CV_BRIDGE for processor in PROCESSORS]
+    systems = [(python, processor) for python in NUMPY_OF_THE_SYSTEM for processor in PROCESSORS]
     with ThreadPoolExecutor(len(systems)) as pool:  # They mostly wait for the index.
         results = list(pool.map(lambda system: resolve(*system), systems))
     for (python, processor), result in zip(systems, results, strict=True):
         assert result.returncode == 0, f"Python {python} on {processor}: {result.stderr}"
         numpy_major = re.search(r"^numpy==(\d+)", result.stdout, re.MULTILINE)[1]
-        assert int(numpy_major) == NUMPY_OF_CV_BRIDGE[python]
+        assert int(numpy_major) == NUMPY_OF_THE_SYSTEM[python]
 
 
 @pytest.mark.parametrize("version", ["6.2", "6.5.0", "7.4.4"])

@@ -16,6 +16,7 @@ from support.video import video_packets
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.parameters.loading import load_config
+from loop_closure_ros.pixels import eight_bit
 from loop_closure_ros.recordings import options
 from loop_closure_ros.recordings.bags.reading import Bag
 from loop_closure_ros.recordings.bags.writer import make_message
@@ -27,7 +28,6 @@ from loop_closure_ros.recordings.messages.topics import Topics
 from loop_closure_ros.recordings.messages.video import with_video_decoded
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
-from loop_closure_ros.recordings.pixels import eight_bit
 from loop_closure_ros.records.inputs import Frame
 from loop_closure_ros.tools.doctor.diagnosis import diagnose
 

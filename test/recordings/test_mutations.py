@@ -13,7 +13,6 @@ import pytest
 from support.bags import DEPTH_ENCODINGS, IMAGE_ENCODINGS, messages_of
 from support.scenes import LAP, SENSORS, small
 
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.recordings.bags.events import BagEvents
@@ -25,6 +24,7 @@ from loop_closure_ros.recordings.messages.survey import Topic
 from loop_closure_ros.recordings.messages.topics import Topics
 from loop_closure_ros.recordings.rig import LENS_MODELS
 from loop_closure_ros.records.loops import Kind
+from loop_closure_ros.troubles import Troubles
 
 RUNS, MUTATIONS = 10, 1000
 FLOATS = [0.0, -0.0, np.nan, np.inf, -np.inf, 5e-324, 1e-30, 1e-6, 1.0, -1.0, 1e3, 1e7, -1e7, 1e30, 1.7e308]

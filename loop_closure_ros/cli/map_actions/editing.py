@@ -10,7 +10,7 @@ from typing import Any
 
 from loop_closure_ros.cli.map_actions.options import add_action, config_for
 from loop_closure_ros.cli.options import add_config_arguments, config_from
-from loop_closure_ros.maps.editing.new_map import edited_copy
+from loop_closure_ros.map_tools.editing.new_map import edited_copy
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.placement import frames_of_sessions
 from loop_closure_ros.maps.progress import working
@@ -58,13 +58,13 @@ def _stamp(text: str) -> int:
 
 
 def _repair(args: argparse.Namespace) -> None:
-    from loop_closure_ros.maps.damage.repair import repair
+    from loop_closure_ros.map_tools.damage.repair import repair
 
     print(*repair(args.map, args.output, partial(config_for, args=args)), sep="\n")
 
 
 def _merge(args: argparse.Namespace) -> None:
-    from loop_closure_ros.maps.editing.searching import merge
+    from loop_closure_ros.map_tools.editing.searching import merge
 
     with ExitStack() as stack:
         sources = [stack.enter_context(MapFile(path, read_only=True)) for path in (args.map, *args.others)]
@@ -72,14 +72,14 @@ def _merge(args: argparse.Namespace) -> None:
 
 
 def _refine(args: argparse.Namespace) -> None:
-    from loop_closure_ros.maps.editing.searching import refine
+    from loop_closure_ros.map_tools.editing.searching import refine
 
     with MapFile(args.map, read_only=True) as source:
         _report(args, refine(source, args.output, config_for(source, args)))
 
 
 def _remove(args: argparse.Namespace) -> None:
-    from loop_closure_ros.maps.editing.removal import Selection, remove
+    from loop_closure_ros.map_tools.editing.removal import Selection, remove
 
     selection = Selection(args.robot, args.session, args.since, args.until, args.area)
     with MapFile(args.map, read_only=True) as source:
@@ -87,7 +87,7 @@ def _remove(args: argparse.Namespace) -> None:
 
 
 def _retract(args: argparse.Namespace) -> None:
-    from loop_closure_ros.maps.editing.removal import retract
+    from loop_closure_ros.map_tools.editing.removal import retract
 
     with MapFile(args.map, read_only=True) as source:
         retract(source, args.output, args.loops, args.reason or "retracted on request")

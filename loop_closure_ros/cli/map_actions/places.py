@@ -9,7 +9,7 @@ import numpy as np
 from loop_closure_ros.cli.map_actions.options import add_action
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Pose, exp
-from loop_closure_ros.maps.editing.alignment import align
+from loop_closure_ros.map_tools.editing.alignment import align
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.named_places import (
     describe_place,

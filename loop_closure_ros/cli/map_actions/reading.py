@@ -7,10 +7,10 @@ from typing import Any
 
 from loop_closure_ros.cli.map_actions.options import add_action
 from loop_closure_ros.errors import InputError, MapError
-from loop_closure_ros.maps.damage.check import find_damage
+from loop_closure_ros.map_tools.damage.check import find_damage
+from loop_closure_ros.map_tools.summary import dates_of, summarise_map
 from loop_closure_ros.maps.home import home_folder
 from loop_closure_ros.maps.map_file import MapFile
-from loop_closure_ros.maps.summary import dates_of, summarise_map
 from loop_closure_ros.parameters.loading import home_expanded
 
 DAMAGED = 1
@@ -89,7 +89,7 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _export(args: argparse.Namespace) -> None:
-    from loop_closure_ros.maps.export import export_map  # Loads GTSAM.
+    from loop_closure_ros.map_tools.export import export_map  # Loads GTSAM.
 
     with MapFile(args.map, read_only=True) as map_file:
         export_map(map_file, args.output, args.images, args.colmap)

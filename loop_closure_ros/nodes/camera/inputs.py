@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from rclpy.node import Node
 
 from loop_closure_ros.errors import InputError, ParameterError
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.nodes.camera.feeds import Feed, offers, resolved_topics
 from loop_closure_ros.nodes.camera.frame_queue import FrameQueue
 from loop_closure_ros.nodes.common.channels import TF, TF_STATIC
@@ -22,6 +21,7 @@ from loop_closure_ros.recordings.messages.video import with_video_decoded
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pairing import TOLERANCE
 from loop_closure_ros.records.inputs import Event
+from loop_closure_ros.troubles import Troubles
 
 if TYPE_CHECKING:
     from loop_closure_ros.nodes.camera.pairing import Pairing

@@ -8,7 +8,7 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.maps.encoding import pack_depth, unpack_depth
 from loop_closure_ros.msg import Raster
 from loop_closure_ros.nodes.conversion.basics import packed
-from loop_closure_ros.recordings.pixels import check_size, decode
+from loop_closure_ros.pixels import check_size, decode
 
 RAW_TYPES = {Raster.GREY: np.uint8, Raster.DEPTH: np.float32}
 JPEG_STEPS = ((92, 1), (85, 1), (75, 1), (60, 1), (40, 1), (20, 1), (20, 3), (10, 7), (5, 31))  # Quality and blur.

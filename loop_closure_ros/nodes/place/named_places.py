@@ -12,7 +12,6 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from loop_closure_ros.errors import InputError, LoopClosureError
 from loop_closure_ros.geometry.poses import Pose
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.named_places import (
     describe_place,
@@ -34,6 +33,7 @@ from loop_closure_ros.recordings.messages.survey import Kind
 from loop_closure_ros.records.keyframes import KeyframePose
 from loop_closure_ros.records.places import NamedPlace
 from loop_closure_ros.srv import RemovePlace, SetPlace
+from loop_closure_ros.troubles import Troubles
 
 PLACES = Channel("places", MarkerArray)
 REFRESH_SECONDS = 0.5

@@ -44,7 +44,7 @@ class Gist(Trainable, DenseBackend):
 def gabor_energy(image: Array) -> Array:
     """Mean magnitude of the response, by scale, orientation, row and column of the grid."""
     grey = np.log1p(cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32))
-    detail = grey - cv2.GaussianBlur(grey, (0, 0), LOW_PASS_SIGMA)
+    detail: Array = grey - cv2.GaussianBlur(grey, (0, 0), LOW_PASS_SIGMA)
     detail /= CONTRAST_FLOOR + np.sqrt(cv2.GaussianBlur(detail**2, (0, 0), LOW_PASS_SIGMA))
     spectrum = fft.fft2(np.pad(detail, PADDING, mode="reflect"))
     responses = np.abs(fft.ifft2(spectrum * _bank(), overwrite_x=True)[..., PADDING:-PADDING, PADDING:-PADDING])

@@ -83,7 +83,7 @@ class InvertedFile:
         log_images = np.log(len(self))
         idf = np.where(document_frequencies > 0, log_images - np.log(document_frequencies.clip(1)), 0)
         n, nl, nn, nnl, nnll = self._moments.array.T
-        query = repeats * idf
+        query: Array = repeats * idf
         if cosine:
             squared_norms = nn * log_images**2 - 2 * nnl * log_images + nnll
             scales = np.where(squared_norms > NEGLIGIBLE, squared_norms.clip(NEGLIGIBLE) ** -0.5, 0)

@@ -31,7 +31,7 @@ class Tree:
                 first = tree.branch(node, centres)
                 if level < depth:
                     crowded = np.flatnonzero(np.bincount(labels) > branching)
-                    pending += [(first + label, members[labels == label], level + 1) for label in crowded]
+                    pending += [(first + label, members[labels == label], level + 1) for label in crowded.tolist()]
         return tree
 
     @classmethod

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.messages.cameras import CameraMessages
 from loop_closure_ros.recordings.messages.reading import odometry_from_message, stamp_of, transforms_from_message
 from loop_closure_ros.recordings.messages.survey import Kind, Topic
 from loop_closure_ros.recordings.messages.topics import Topics
 from loop_closure_ros.recordings.pairing import TOLERANCE
 from loop_closure_ros.records.inputs import Event, Frame, Pixels
+from loop_closure_ros.troubles import Troubles
 
 MAX_HELD_IMAGES = 30  # On either side of a pair: a second of lag at the usual frame rate.
 MAX_HELD_MESSAGES = 5000

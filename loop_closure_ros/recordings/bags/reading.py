@@ -13,8 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.intake.locator import frame_name
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.bags.events import BagEvents
 from loop_closure_ros.recordings.bags.storage import BagFile, open_bag_file
 from loop_closure_ros.recordings.bags.storages.base import Channel
@@ -29,7 +27,8 @@ from loop_closure_ros.recordings.messages.topics import Topics
 from loop_closure_ros.recordings.messages.video import NO_DECODER, VideoDecoder
 from loop_closure_ros.recordings.options import NONE, RecordingOptions
 from loop_closure_ros.recordings.recording import Recording, Stream
-from loop_closure_ros.records.inputs import Event, Transform
+from loop_closure_ros.records.inputs import Event, Transform, frame_name
+from loop_closure_ros.troubles import Troubles
 
 logger = logging.getLogger(__name__)
 

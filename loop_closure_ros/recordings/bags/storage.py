@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.pixels import MAX_MESSAGE_BYTES
 from loop_closure_ros.recordings.bags.storages.base import Channel, Storage
 from loop_closure_ros.recordings.bags.storages.mcap import McapStorage
 from loop_closure_ros.recordings.bags.storages.ros1 import Ros1Storage
 from loop_closure_ros.recordings.bags.storages.sqlite import SqliteStorage
 from loop_closure_ros.recordings.messages.survey import FFMPEG_PACKET
-from loop_closure_ros.recordings.pixels import MAX_MESSAGE_BYTES
 
 if TYPE_CHECKING:
     from rosbags.typesys.store import Typestore

@@ -7,15 +7,15 @@ from functools import partial
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.intake.troubles import Troubles
+from loop_closure_ros.pixels import MILLIMETRES, read_depth
 from loop_closure_ros.recordings.files.layouts import Images, find_layout, grey_source
 from loop_closure_ros.recordings.files.side_files import OdometryFile, given_calibration
 from loop_closure_ros.recordings.frames import Source, choose_sensor, make_frame
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pairing import TOLERANCE, nearest
-from loop_closure_ros.recordings.pixels import MILLIMETRES, read_depth
 from loop_closure_ros.recordings.recording import Recording, Stream
 from loop_closure_ros.records.inputs import NANOSECONDS, Event
+from loop_closure_ros.troubles import Troubles
 
 logger = logging.getLogger(__name__)
 

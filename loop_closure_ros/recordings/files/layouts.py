@@ -6,10 +6,10 @@ from decimal import Decimal
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.pixels import IMAGE_SUFFIXES, VIDEO_SUFFIXES, read_grey
 from loop_closure_ros.recordings.calibration import read_calibration, read_kitti_calibration
 from loop_closure_ros.recordings.files.tables import MAX_STAMP, read_table, stamp_unit
 from loop_closure_ros.recordings.frames import Source
-from loop_closure_ros.recordings.pixels import IMAGE_SUFFIXES, VIDEO_SUFFIXES, read_grey
 from loop_closure_ros.recordings.rig import Calibration, Size
 from loop_closure_ros.records.inputs import NANOSECONDS
 

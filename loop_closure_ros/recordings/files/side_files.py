@@ -8,12 +8,11 @@ from pathlib import Path
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Pose
-from loop_closure_ros.intake.locator import frame_name
 from loop_closure_ros.recordings.calibration import read_calibration
 from loop_closure_ros.recordings.files.trajectories import Trajectory, read_odometry, seconds_text
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.rig import Calibration, Size
-from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, Transform
+from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, Transform, frame_name
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.pixels import IMAGE_SUFFIXES
+from loop_closure_ros.pixels import IMAGE_SUFFIXES
 from loop_closure_ros.records.inputs import NANOSECONDS
 
 MAX_TABLE_BYTES = 1 << 30

@@ -8,13 +8,13 @@ from pathlib import Path
 import cv2
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.intake.troubles import Troubles
+from loop_closure_ros.pixels import check_size
 from loop_closure_ros.recordings.files.side_files import OdometryFile, given_calibration
 from loop_closure_ros.recordings.frames import Source, choose_sensor, make_frame
 from loop_closure_ros.recordings.options import RecordingOptions
-from loop_closure_ros.recordings.pixels import check_size
 from loop_closure_ros.recordings.recording import Recording, Stream
 from loop_closure_ros.records.inputs import NANOSECONDS, Event
+from loop_closure_ros.troubles import Troubles
 
 NOMINAL_RATE = 30.0  # For a file that states none.
 

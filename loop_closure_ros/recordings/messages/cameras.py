@@ -4,16 +4,16 @@ from functools import partial
 from typing import Any
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.intake.troubles import Troubles
+from loop_closure_ros.pixels import MILLIMETRES
 from loop_closure_ros.recordings.files.side_files import given_calibration
 from loop_closure_ros.recordings.frames import OPTICAL_FRAME, Source, make_frame, size_of
 from loop_closure_ros.recordings.messages.images import depth_from_message, grey_from_message
 from loop_closure_ros.recordings.messages.reading import calibration_from_info, frame_of, stamp_of
 from loop_closure_ros.recordings.messages.topics import Topics, names_rectified, without_transport, words
 from loop_closure_ros.recordings.options import RecordingOptions
-from loop_closure_ros.recordings.pixels import MILLIMETRES
 from loop_closure_ros.recordings.rig import Calibration, ImageSizeNeeded, Size
 from loop_closure_ros.records.inputs import Frame
+from loop_closure_ros.troubles import Troubles
 
 
 class CameraMessages:

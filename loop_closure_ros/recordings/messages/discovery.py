@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.intake.locator import frame_name
 from loop_closure_ros.recordings.messages.images import encoding_of
 from loop_closure_ros.recordings.messages.reading import frame_of
 from loop_closure_ros.recordings.messages.survey import Kind, Topic
 from loop_closure_ros.recordings.messages.topics import TF, Topics, without_transport, words
 from loop_closure_ros.recordings.options import NONE, RecordingOptions, flag
+from loop_closure_ros.records.inputs import frame_name
 
 Settle = Callable[[str, list[str]], str]  # Picks among the names that an option could take.
 

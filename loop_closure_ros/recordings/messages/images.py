@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from rosbags.image import image_to_cvimage
 
+from loop_closure_ros import pixels
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
-from loop_closure_ros.recordings import pixels
 from loop_closure_ros.recordings.messages.video import Picture
 from loop_closure_ros.recordings.messages.zstd import image_from_zstd, is_zstd, zstd_encoding
 
@@ -123,7 +123,8 @@ def _unpacked(message: Any) -> Array:
         raise InputError(f"the image holds {size} bytes, but {height} rows with a step of {step} take {height * step}")
     rows = np.frombuffer(message.data, np.uint8, height * step).reshape(height, step)[:, :row]
     plain = {"width": width, "height": height, "step": row, "is_bigendian": bool(message.is_bigendian)}
-    return image_to_cvimage(SimpleNamespace(**plain, encoding=layout, data=rows.ravel()))
+    image: Any = SimpleNamespace(**plain, encoding=layout, data=rows.ravel())
+    return image_to_cvimage(image)
 
 
 def _decompressed_depth(message: Any) -> Array:

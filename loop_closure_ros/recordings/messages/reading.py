@@ -5,10 +5,9 @@ from typing import Any
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Pose, from_row
-from loop_closure_ros.intake.locator import frame_name
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.rig import Calibration, Region, from_matrices, in_region
-from loop_closure_ros.records.inputs import NANOSECONDS, Odometry, Transform
+from loop_closure_ros.records.inputs import NANOSECONDS, Odometry, Transform, frame_name
+from loop_closure_ros.troubles import Troubles
 
 
 def stamp_of(message: Any) -> int:

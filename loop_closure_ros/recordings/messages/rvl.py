@@ -8,7 +8,7 @@ import numpy as np
 from loop_closure_ros.compiled import compiled
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
-from loop_closure_ros.recordings.pixels import check_bytes, check_size
+from loop_closure_ros.pixels import check_bytes, check_size
 
 SIZE = struct.Struct("<II")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.pixels import MAX_IMAGE_PIXELS, check_bytes, check_size
 from loop_closure_ros.recordings.messages.reading import stamp_of
-from loop_closure_ros.recordings.pixels import MAX_IMAGE_PIXELS, check_bytes, check_size
 
 START_CODES = (b"\0\0\1", b"\0\0\0\1")  # Annex B of both standards.
 # The unit that opens a keyframe tells the codec. Labels do not: depthai-ros calls H.265 "libx264" by default.

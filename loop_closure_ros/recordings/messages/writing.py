@@ -9,9 +9,9 @@ import numpy as np
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, Pose, to_row
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.recordings.messages.topics import TF, TF_STATIC, Topics
 from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, Pixels, Transform
+from loop_closure_ros.troubles import Troubles
 
 Make = Callable[..., Any]  # make("std_msgs/msg/Header", **fields). Arrays are passed as numpy arrays.
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.pixels import check_bytes, check_size
+from loop_closure_ros.pixels import check_bytes, check_size
 
 FIELDS = struct.Struct("<IIBII")  # Height, width, byte order, step, and the length of the encoding that follows.
 MAX_ENCODING_BYTES = 64

@@ -12,8 +12,8 @@ from tqdm import trange
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.pixels import read_grey
 from loop_closure_ros.places.stage import PlaceStage
-from loop_closure_ros.recordings.pixels import read_grey
 from loop_closure_ros.records.inputs import NANOSECONDS
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose
 from loop_closure_ros.simulation.buildings import hall

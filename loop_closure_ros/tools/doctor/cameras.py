@@ -6,7 +6,6 @@ from typing import Any
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import distance
 from loop_closure_ros.intake.frame_tree import FrameTree
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.intake.working_size import fitted_camera, fitted_depth, to_working_size
 from loop_closure_ros.recordings.bags.reading import surveyed_camera
 from loop_closure_ros.recordings.messages.discovery import Discovery
@@ -18,6 +17,7 @@ from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.rig import MIN_BASELINE_METRES
 from loop_closure_ros.records.inputs import Frame, Pixels
 from loop_closure_ros.tools.doctor.findings import Diagnosis
+from loop_closure_ros.troubles import Troubles
 
 
 def list_images(diagnosis: Diagnosis, discovery: Discovery) -> None:

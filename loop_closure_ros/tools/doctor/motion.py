@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import distance
 from loop_closure_ros.intake.frame_tree import FrameTree
-from loop_closure_ros.intake.troubles import Troubles
 from loop_closure_ros.parameters.camera import OdometryParameters
 from loop_closure_ros.recordings.messages.discovery import Discovery, parents
 from loop_closure_ros.recordings.messages.reading import odometry_from_message, transforms_from_message
@@ -14,6 +13,7 @@ from loop_closure_ros.recordings.messages.survey import Topic
 from loop_closure_ros.recordings.messages.topics import Topics, words
 from loop_closure_ros.recordings.options import NONE, RecordingOptions
 from loop_closure_ros.tools.doctor.findings import Diagnosis
+from loop_closure_ros.troubles import Troubles
 
 UPRIGHT = 0.95  # Cosine between the camera frame's z and the body's, above which the frame is unlikely to be optical.
 

@@ -11,8 +11,8 @@ import scipy.sparse
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.pixels import GREY, IMAGE_SUFFIXES, MAX_IMAGE_PIXELS, read_image
 from loop_closure_ros.recordings.files.tables import read_table
-from loop_closure_ros.recordings.pixels import GREY, IMAGE_SUFFIXES, MAX_IMAGE_PIXELS, read_image
 from loop_closure_ros.tools.evaluation.detection import RECENT_FRAMES, LoopTruth
 from loop_closure_ros.tools.evaluation.loops_file import LoopRow
 

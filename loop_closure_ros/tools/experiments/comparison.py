@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.outputs.summary import summarise
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.places.stage import Prepared
@@ -16,6 +15,7 @@ from loop_closure_ros.tools.evaluation.loops_file import LoopRow
 from loop_closure_ros.tools.evaluation.trajectory_error import Stamped, trajectory_error
 from loop_closure_ros.tools.experiments.footprint import footprint
 from loop_closure_ros.tools.experiments.results import Row, panels
+from loop_closure_ros.tools.results.summary import summarise
 
 PLOTTED = {
     "top1": "top-1 retrieval, %",

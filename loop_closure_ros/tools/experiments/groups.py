@@ -11,9 +11,9 @@ import numpy as np
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.intake.working_size import to_working_size
+from loop_closure_ros.pixels import read_grey
 from loop_closure_ros.recordings.files.layouts import IMAGE_SUFFIXES, visible_files
 from loop_closure_ros.recordings.opening import open_recording
-from loop_closure_ros.recordings.pixels import read_grey
 from loop_closure_ros.records.inputs import Frame
 
 VIEWS = 4

@@ -4,9 +4,9 @@ import numpy as np
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import exp, inverse
+from loop_closure_ros.pixels import MILLIMETRES
 from loop_closure_ros.recordings.files.calibration_formats import keys
 from loop_closure_ros.recordings.files.calibration_formats.keys import Document, Request
-from loop_closure_ros.recordings.pixels import MILLIMETRES
 from loop_closure_ros.recordings.rig import Calibration, ImageSizeNeeded
 
 MODES = {

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from loop_closure_ros.errors import DamagedMapError, MapError
-from loop_closure_ros.maps.damage.pages import stray_rows
-from loop_closure_ros.maps.damage.reader import PARTS, TABLES, columns_of, row_reader
-from loop_closure_ros.maps.damage.values import Column, fault_in
+from loop_closure_ros.map_tools.damage.pages import stray_rows
+from loop_closure_ros.map_tools.damage.reader import PARTS, TABLES, columns_of, row_reader
+from loop_closure_ros.map_tools.damage.values import Column, fault_in
 from loop_closure_ros.maps.database import APPLICATION_ID, OWNER_ONLY, connect, explained
 from loop_closure_ros.maps.encoding import unpack_array
 from loop_closure_ros.maps.progress import progress

@@ -9,7 +9,7 @@ import numpy as np
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array, Pose, exp
-from loop_closure_ros.maps.editing.new_map import edited_copy
+from loop_closure_ros.map_tools.editing.new_map import edited_copy
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.named_places import find_place, place_poses
 from loop_closure_ros.maps.placement import poses_in_map_frame, store_solution

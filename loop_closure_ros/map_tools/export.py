@@ -4,10 +4,10 @@ from pathlib import Path
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.graph.g2o import write_g2o
-from loop_closure_ros.maps.exports.colmap import write_colmap
-from loop_closure_ros.maps.exports.layout import Layout
-from loop_closure_ros.maps.exports.points import write_points
-from loop_closure_ros.maps.exports.tables import write_places, write_poses
+from loop_closure_ros.map_tools.exports.colmap import write_colmap
+from loop_closure_ros.map_tools.exports.layout import Layout
+from loop_closure_ros.map_tools.exports.points import write_points
+from loop_closure_ros.map_tools.exports.tables import write_places, write_poses
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.progress import progress, working
 from loop_closure_ros.outputs.ownership import check_folder, replacing_outputs

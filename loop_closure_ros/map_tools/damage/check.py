@@ -4,7 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from loop_closure_ros.errors import DamagedMapError
-from loop_closure_ros.maps.damage.reader import PARTS, RowReader, row_reader
+from loop_closure_ros.map_tools.damage.reader import PARTS, RowReader, row_reader
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.progress import working
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loop_closure_ros.geometry.poses import Array
-from loop_closure_ros.maps.exports.layout import Layout
+from loop_closure_ros.map_tools.exports.layout import Layout
 from loop_closure_ros.maps.progress import progress
 from loop_closure_ros.maps.views import view_with_depths
 from loop_closure_ros.records.keyframes import KeyframeId

@@ -10,8 +10,8 @@ import numpy as np
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, inverse, to_row
-from loop_closure_ros.maps.exports.layout import Layout
-from loop_closure_ros.maps.exports.points import Points, points_of
+from loop_closure_ros.map_tools.exports.layout import Layout
+from loop_closure_ros.map_tools.exports.points import Points, points_of
 from loop_closure_ros.maps.progress import progress
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.outputs.ownership import check_folder, replacing_outputs
-from loop_closure_ros.outputs.summary import summarise
 from loop_closure_ros.outputs.tables import write_keyframes, write_loops
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.recordings.files.trajectories import write_trajectory
 from loop_closure_ros.tools.report.page import write_report
 from loop_closure_ros.tools.report.search_log import SearchLog
+from loop_closure_ros.tools.results.summary import summarise
 
 FILES = ("loops.csv", "keyframes.csv", "trajectory.txt", "graph.g2o", "report.html", "summary.json")
 

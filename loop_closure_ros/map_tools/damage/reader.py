@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from loop_closure_ros.errors import DamagedMapError
-from loop_closure_ros.maps.damage.values import Column, fault_in
+from loop_closure_ros.map_tools.damage.values import Column, fault_in
 from loop_closure_ros.maps.database import check_header, connect, explained
 from loop_closure_ros.maps.progress import progress
 

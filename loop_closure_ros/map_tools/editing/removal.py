@@ -6,8 +6,8 @@ from pathlib import Path
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Pose
-from loop_closure_ros.maps.editing.bridging import bridges, nearest_survivors, network_around, only_connecting
-from loop_closure_ros.maps.editing.new_map import edited_copy
+from loop_closure_ros.map_tools.editing.bridging import bridges, nearest_survivors, network_around, only_connecting
+from loop_closure_ros.map_tools.editing.new_map import edited_copy
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.named_places import hand_over_places
 from loop_closure_ros.maps.placement import map_poses, poses_in_map_frame, store_solution

@@ -12,10 +12,10 @@ from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.drift import step_sigmas
 from loop_closure_ros.geometry.poses import Pose, between
 from loop_closure_ros.geometry.similarity import from_pose
+from loop_closure_ros.map_tools.damage.salvage import Salvaged, salvage
+from loop_closure_ros.map_tools.editing.new_map import new_map_path
 from loop_closure_ros.maps import rows
-from loop_closure_ros.maps.damage.salvage import Salvaged, salvage
 from loop_closure_ros.maps.database import Database
-from loop_closure_ros.maps.editing.new_map import new_map_path
 from loop_closure_ros.maps.encoding import pack_image
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.migration import loop_edge
@@ -23,8 +23,8 @@ from loop_closure_ros.maps.placement import store_solution
 from loop_closure_ros.maps.progress import progress, working
 from loop_closure_ros.parameters.camera import OdometryParameters
 from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.pixels import check_size
 from loop_closure_ros.places.reindexing import reindex
-from loop_closure_ros.recordings.pixels import check_size
 from loop_closure_ros.records.edges import Edge, EdgeId, EdgeKind, GraphChange
 from loop_closure_ros.records.keyframes import Features, KeyframeId, KeyframePose, Unit
 from loop_closure_ros.records.loops import Kind

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.maps.editing.appending import append
-from loop_closure_ros.maps.editing.new_map import new_map_path
+from loop_closure_ros.map_tools.editing.appending import append
+from loop_closure_ros.map_tools.editing.new_map import new_map_path
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.placement import frames_of_sessions, poses_in_map_frame, store_solution
 from loop_closure_ros.maps.progress import progress, working

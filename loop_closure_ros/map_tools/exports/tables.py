@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from loop_closure_ros.geometry.poses import Array, to_row
-from loop_closure_ros.maps.exports.layout import Layout
+from loop_closure_ros.map_tools.exports.layout import Layout
 from loop_closure_ros.outputs.tables import date_text, spreadsheet_text, write_table
 from loop_closure_ros.recordings.files.trajectories import seconds_text
 

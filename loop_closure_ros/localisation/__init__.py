@@ -1,0 +1,1 @@
+"""Where a robot is in a map that is already there."""

@@ -1,0 +1,1 @@
+"""Work on stored maps: checking, repairing, merging, editing and exporting."""

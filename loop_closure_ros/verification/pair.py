@@ -1,0 +1,51 @@
+"""One candidate against the query: epipolar inliers, their evidence, and the relative pose."""
+
+from loop_closure_ros.features.correspondences import MOST_MATCHES, Correspondences, Prematch, correspondences
+from loop_closure_ros.features.guided_matching import rematched
+from loop_closure_ros.parameters.verification import VerificationParameters
+from loop_closure_ros.records.keyframes import View
+from loop_closure_ros.records.loops import Candidate, LoopConstraint, Match, Rejection, SetupErrors
+from loop_closure_ros.verification.inlier_evidence import CHANCE_SCORE, weigh_inliers
+from loop_closure_ros.verification.loop_pose import loop_pose
+
+MOST_POINTS = 150  # More cost time and add no precision.
+FEW_POINTS = 50  # Guided matching finds more.
+MANY_POINTS = MOST_MATCHES // 3  # With so many inliers, the limit on matches has left true ones out.
+MAX_ZOOM = 2.5  # Beyond it, one camera sees the place only from afar.
+HOPELESS_PREMATCH = 0.3  # Less than one unambiguous match.
+
+
+def verify_pair(
+    query: View, candidate: Candidate, first_look: Prematch, setup: SetupErrors, limits: VerificationParameters
+) -> Match | Rejection:
+    view = candidate.view
+    if first_look.score < HOPELESS_PREMATCH:
+        return Rejection(view.pose.id, "few_inliers")
+    found = correspondences(query, view, first_look.descriptors, limits.min_inliers)
+    if found is None:
+        return Rejection(view.pose.id, "few_inliers")
+
+    evidence = weigh_inliers(query, view, found, limits.min_coverage)
+    if evidence.score < CHANCE_SCORE:
+        return Rejection(view.pose.id, "ambiguous_matches")
+    if not 1 / MAX_ZOOM < abs(found.zoom) < MAX_ZOOM:
+        return Rejection(view.pose.id, "distant_view")
+    if evidence.shortfall and len(found.inliers.a) >= MANY_POINTS:
+        shortfall = _shortfall_of_every_match(query, view, found, limits)
+        evidence = evidence._replace(shortfall=min(evidence.shortfall, shortfall))
+
+    inliers = found.inliers
+    if len(inliers.a) < FEW_POINTS and query.camera is not None:
+        inliers = rematched(query, view, found)
+    ambiguity = evidence.chance / CHANCE_SCORE  # Repeated texture also matches one period along.
+    pose = loop_pose(view, query, inliers.select(slice(MOST_POINTS)), setup, ambiguity)
+    constraint = LoopConstraint(
+        query.pose, view.pose, pose.kind, pose.T_match_query, pose.covariance, len(inliers.a), evidence.score
+    )
+    return Match(constraint, pose.edge, evidence, pose.scene_range, candidate.prior)
+
+
+def _shortfall_of_every_match(query: View, view: View, found: Correspondences, limits: VerificationParameters) -> float:
+    """In a rich view, the matches on faint texture, such as a floor's, are not among the best."""
+    every = correspondences(query, view, found.descriptors, limits.min_inliers, most=None)
+    return weigh_inliers(query, view, every or found, limits.min_coverage).shortfall
