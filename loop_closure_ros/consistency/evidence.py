@@ -33,10 +33,13 @@ class Track:
 
 
 def is_decisive(match: Match, limits: VerificationParameters) -> bool:
-    """Whether one match is a loop by itself. The more of the view is missing, the higher its score must be."""
-    evidence = match.evidence
-    score = evidence.score * (1 - evidence.shortfall / NEVER_DECISIVE)
-    return coincidence(match) == 1 or score >= limits.instant_score
+    """Whether one match is a loop by itself."""
+    return coincidence(match) == 1 or decisive_score(match) >= limits.instant_score
+
+
+def decisive_score(match: Match) -> float:
+    """The more of the view is missing, the less the score counts."""
+    return match.evidence.score * (1 - match.evidence.shortfall / NEVER_DECISIVE)
 
 
 def weigh(match: Match, track: Track | None, limits: VerificationParameters) -> tuple[float, str | None]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from loop_closure_ros.geometry.poses import UNMEASURED, Array, mahalanobis, propagated
 from loop_closure_ros.geometry.similarity import MIN_SCALE_VARIANCE, composed, difference, reversed_, scale_of
-from loop_closure_ros.records.loops import Kind, Match, Prior
+from loop_closure_ros.records.loops import FailedTest, Kind, Match, Prior
 
 GATE = 15.1, 15.1, 18.4, 21.1, 23.5, 25.7, 27.9, 29.9  # Chi-squared at one in ten thousand, by degrees of freedom.
 JITTER = 0.008  # Radians, and of the scene's range: errors of single keyframes, which do not add up along a way.
@@ -22,21 +22,26 @@ NO_COINCIDENCE = 2.5
 
 
 def passes_gate(match: Match, prior: Prior | None, max_drift: float) -> bool:
+    return gate_failure(match, prior, max_drift) is None
+
+
+def gate_failure(match: Match, prior: Prior | None, max_drift: float) -> FailedTest | None:
     """`max_drift` caps the correction, as a share of the way, so it can only tighten the gate."""
     if prior is None or prior.broken:
-        return True
+        return None
     edge = match.edge
     if _has_one_witness(match):
-        return _fits(prior.S_match_query, prior.covariance + ONE_WITNESS, match)
-    if not _fits(prior.S_match_query, prior.covariance, match):
-        return False
-    if not has_position(prior):
-        return True
-    if not match.has_pose and not _bearing_fits(match, prior):
-        return False
-    correction = np.linalg.norm(difference(edge.S_source_target, prior.S_match_query)[:3])
+        return _pose_failure(prior.S_match_query, prior.covariance + ONE_WITNESS, match)
+    failure = _pose_failure(prior.S_match_query, prior.covariance, match)
+    if failure or not has_position(prior):
+        return failure
+    failure = None if match.has_pose else _bearing_failure(match, prior)
+    if failure:
+        return failure
+    correction = float(np.linalg.norm(difference(edge.S_source_target, prior.S_match_query)[:3]))
     own_noise = math.sqrt(GATE[3] * _measured_covariance(match)[:3, :3].trace())
-    return bool(correction - own_noise <= max_drift * prior.travelled / scale_of(edge.S_source_target))
+    allowed = own_noise + max_drift * prior.travelled / scale_of(edge.S_source_target)
+    return None if correction <= allowed else FailedTest("correction of the position", correction, allowed)
 
 
 def _has_one_witness(match: Match) -> bool:
@@ -45,27 +50,29 @@ def _has_one_witness(match: Match) -> bool:
     return match.constraint.query.T_odom_body is None and not both_have_depth
 
 
-def _fits(S_predicted: Array, covariance: Array, match: Match) -> bool:
+def _pose_failure(S_predicted: Array, covariance: Array, match: Match) -> FailedTest | None:
     error = difference(S_predicted, match.edge.S_source_target)
     covariance = covariance + _measured_covariance(match)
     variances = covariance.diagonal()
     freedoms = np.count_nonzero(variances[:3] < UNMEASURED / 2) + np.count_nonzero(variances[3:] < 1)
-    return mahalanobis(error, covariance) < GATE[freedoms]
+    squared = mahalanobis(error, covariance)
+    return None if squared < GATE[freedoms] else FailedTest("χ² of the pose", squared, GATE[freedoms])
 
 
-def _bearing_fits(match: Match, prior: Prior) -> bool:
-    """Whether the predicted camera lies along the measured bearing. Without one, there is nothing to object to."""
+def _bearing_failure(match: Match, prior: Prior) -> FailedTest | None:
+    """The predicted camera must lie along the measured bearing. Without one, there is nothing to object to."""
     loop = match.constraint
     bearing = loop.T_match_query[:3, 3]
     if not bearing.any():
-        return True
+        return None
     baseline = (prior.S_match_query @ loop.query.T_body_camera)[:3, 3] - loop.match.T_body_camera[:3, 3]
     off = baseline - max(0.0, float(baseline @ bearing)) * bearing
     covariance = propagated(prior.S_match_query[:3, :3], prior.covariance[:3, :3])
     covariance += (BEARING_SIGMA**2 * (baseline @ baseline) + BASELINE_SIGMA**2 * match.edge.covariance[0, 0]) * np.eye(
         3
     )
-    return mahalanobis(off, covariance) < GATE[3]
+    squared = mahalanobis(off, covariance)
+    return None if squared < GATE[3] else FailedTest("χ² of the bearing", squared, GATE[3])
 
 
 def _measured_covariance(match: Match) -> Array:
@@ -99,4 +106,5 @@ def pairwise_consistent(
     way = reversed_(between_matches.S_match_query, between_matches.covariance)
     way = composed(*way, first.edge.S_source_target, first.edge.covariance)
     S_predicted, covariance = composed(*way, between_queries.S_match_query, between_queries.covariance)
-    return _fits(S_predicted, covariance + ONE_WITNESS * (_has_one_witness(second) and not strict), second)
+    covariance = covariance + ONE_WITNESS * (_has_one_witness(second) and not strict)
+    return _pose_failure(S_predicted, covariance, second) is None

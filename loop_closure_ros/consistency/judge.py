@@ -3,15 +3,15 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from loop_closure_ros.consistency.evidence import MIN_CONTRIBUTION, Track, weigh
-from loop_closure_ros.consistency.gate import coincidence, pairwise_consistent, passes_gate
+from loop_closure_ros.consistency.evidence import MIN_CONTRIBUTION, Track, decisive_score, weigh
+from loop_closure_ros.consistency.gate import coincidence, gate_failure, pairwise_consistent, passes_gate
 from loop_closure_ros.consistency.network import Network
 from loop_closure_ros.consistency.runs import Run, Runs
 from loop_closure_ros.geometry.poses import IDENTITY, UNMEASURED, isotropic
 from loop_closure_ros.parameters.verification import VerificationParameters
 from loop_closure_ros.records.edges import Edge, EdgeId
 from loop_closure_ros.records.keyframes import KeyframeId
-from loop_closure_ros.records.loops import Decision, Kind, Match, Prior, Rejection, Retraction, Verdict
+from loop_closure_ros.records.loops import Decision, FailedTest, Kind, Match, Prior, Rejection, Retraction, Verdict
 
 MOST_MISSES = 4  # Keyframes without a match that end a track.
 RESUME_WITHIN = 30  # Keyframes after which even a confirmed track is forgotten.
@@ -79,7 +79,11 @@ class Judge:
 
         loops = self._publish(best, overrules=best in vetoed) if best else []
         self._extend_tracks(weighed)
-        rejections = tuple(Rejection(each.match.edge.source, each.doubt) for each in weighed if each.doubt)
+        rejections = tuple(
+            Rejection(each.match.edge.source, each.doubt, self._failed_test(each, gated))
+            for each in weighed
+            if each.doubt
+        )
         return Decision(tuple(loops), tuple(retractions), rejections)
 
     def retract(self, loop: EdgeId) -> None:
@@ -113,6 +117,21 @@ class Judge:
         if binding and weighed.track is not None and weighed.track.refusals and not coincidence(match):
             return False
         return passes_gate(match, match.prior, self.limits.max_drift)
+
+    def _failed_test(self, weighed: _Weighed, gated: list[_Weighed]) -> FailedTest | None:
+        """None if the match is refused only for agreeing with a refused one."""
+        match, limits = weighed.match, self.limits
+        evidence = match.evidence
+        if weighed.doubt == "gate":
+            return gate_failure(match, match.prior, limits.max_drift)
+        if weighed.doubt == "partial_view":
+            return FailedTest("share of the needed coverage", 1 - evidence.shortfall, 1.0)
+        if weighed.doubt == "rival":
+            other = max(each.match.evidence.score for each in gated if each is not weighed)
+            return FailedTest("inlier score of the best other match", other, RIVAL_SHARE * evidence.score)
+        if weighed.log_odds < limits.min_score:
+            return FailedTest("evidence of the track", weighed.log_odds, limits.min_score)
+        return FailedTest("inlier score of a single match", decisive_score(match), limits.instant_score)
 
     def _continues(self, earlier: Match, match: Match) -> bool:
         old, new = earlier.edge, match.edge

@@ -12,6 +12,7 @@ from loop_closure_ros.geometry.bundle_adjustment import Observations
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.geometry.ray_table import rays
 from loop_closure_ros.records.keyframes import View
+from loop_closure_ros.records.loops import FailedTest
 
 PREMATCH_FEATURES = 420
 UPRIGHT_SCORE = 15.0  # Reached without turning the descriptors, it shows that the camera has hardly rolled.
@@ -57,16 +58,18 @@ def coherent_matches(a: View, b: View, descriptors: Array, most: int | None = No
 
 def correspondences(
     a: View, b: View, descriptors: Array, least: int, most: int | None = MOST_MATCHES
-) -> Correspondences | None:
-    """From the `most` least ambiguous matches. None with fewer than `least` inliers."""
+) -> Correspondences | FailedTest:
+    """From the `most` least ambiguous matches. It fails with fewer than `least` inliers."""
     keypoints = normalised_keypoints(a)
     found = coherent_matches(a, b, descriptors, most)
     found = found.select(distinct(keypoints[found.a]))
-    if len(found.a) < least or found.quality.sum() < MIN_TOTAL_QUALITY:
-        return None
+    if len(found.a) < least:
+        return FailedTest("coherent matches", len(found.a), least)
+    if found.quality.sum() < MIN_TOTAL_QUALITY:
+        return FailedTest("summed match quality", float(found.quality.sum()), MIN_TOTAL_QUALITY)
     found = epipolar_inliers(a, b, found)
     if len(found.a) < least:
-        return None
+        return FailedTest("epipolar inliers", len(found.a), least)
     zoom, _ = image_similarity(keypoints[found.a], normalised_keypoints(b)[found.b])
     return Correspondences(found, zoom, descriptors)
 
@@ -117,7 +120,7 @@ def observations(view: View, chosen: Array) -> Observations:
 def matched_pixels(a: View, b: View) -> tuple[Array, Array]:
     """The inliers' pixels in each view, for drawing."""
     found = correspondences(a, b, prematch(a, b).descriptors, least=8)
-    if found is None:
+    if isinstance(found, FailedTest):
         return np.empty((0, 2)), np.empty((0, 2))
     return a.features.pixels[found.inliers.a], b.features.pixels[found.inliers.b]
 

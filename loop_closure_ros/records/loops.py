@@ -1,6 +1,6 @@
 """Loops: proposed, judged and published."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
@@ -110,9 +110,19 @@ class Match:
 
 
 @dataclass(frozen=True)
+class FailedTest:
+    """A measured value on the wrong side of its limit, which may be a least or a greatest value."""
+
+    quantity: str  # In words, with its unit.
+    measured: float
+    limit: float
+
+
+@dataclass(frozen=True)
 class Rejection:
     match: KeyframeId
     reason: str
+    test: FailedTest | None = field(default=None, compare=False)  # For the report; it is not sent between nodes.
 
 
 @dataclass(frozen=True)

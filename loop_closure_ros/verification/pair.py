@@ -4,7 +4,7 @@ from loop_closure_ros.features.correspondences import MOST_MATCHES, Corresponden
 from loop_closure_ros.features.guided_matching import rematched
 from loop_closure_ros.parameters.verification import VerificationParameters
 from loop_closure_ros.records.keyframes import View
-from loop_closure_ros.records.loops import Candidate, LoopConstraint, Match, Rejection, SetupErrors
+from loop_closure_ros.records.loops import Candidate, FailedTest, LoopConstraint, Match, Rejection, SetupErrors
 from loop_closure_ros.verification.inlier_evidence import CHANCE_SCORE, weigh_inliers
 from loop_closure_ros.verification.loop_pose import loop_pose
 
@@ -20,16 +20,18 @@ def verify_pair(
 ) -> Match | Rejection:
     view = candidate.view
     if first_look.score < HOPELESS_PREMATCH:
-        return Rejection(view.pose.id, "few_inliers")
+        test = FailedTest("match quality of the strongest features", first_look.score, HOPELESS_PREMATCH)
+        return Rejection(view.pose.id, "few_inliers", test)
     found = correspondences(query, view, first_look.descriptors, limits.min_inliers)
-    if found is None:
-        return Rejection(view.pose.id, "few_inliers")
+    if isinstance(found, FailedTest):
+        return Rejection(view.pose.id, "few_inliers", found)
 
     evidence = weigh_inliers(query, view, found, limits.min_coverage)
     if evidence.score < CHANCE_SCORE:
-        return Rejection(view.pose.id, "ambiguous_matches")
+        return Rejection(view.pose.id, "ambiguous_matches", FailedTest("inlier score", evidence.score, CHANCE_SCORE))
     if not 1 / MAX_ZOOM < abs(found.zoom) < MAX_ZOOM:
-        return Rejection(view.pose.id, "distant_view")
+        limit = MAX_ZOOM if abs(found.zoom) > 1 else 1 / MAX_ZOOM
+        return Rejection(view.pose.id, "distant_view", FailedTest("ratio of image scales", abs(found.zoom), limit))
     if evidence.shortfall and len(found.inliers.a) >= MANY_POINTS:
         shortfall = _shortfall_of_every_match(query, view, found, limits)
         evidence = evidence._replace(shortfall=min(evidence.shortfall, shortfall))
@@ -48,4 +50,4 @@ def verify_pair(
 def _shortfall_of_every_match(query: View, view: View, found: Correspondences, limits: VerificationParameters) -> float:
     """In a rich view, the matches on faint texture, such as a floor's, are not among the best."""
     every = correspondences(query, view, found.descriptors, limits.min_inliers, most=None)
-    return weigh_inliers(query, view, every or found, limits.min_coverage).shortfall
+    return weigh_inliers(query, view, found if isinstance(every, FailedTest) else every, limits.min_coverage).shortfall
