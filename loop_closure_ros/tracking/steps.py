@@ -1,6 +1,7 @@
 """One step between keyframes: what each witness says, who is believed, and the edges that follow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,17 +11,15 @@ from loop_closure_ros.geometry.poses import (
     Array,
     Pose,
     adjoint,
-    angle,
     between,
     distance,
-    exp,
     inverse,
     isotropic,
     log,
     mahalanobis,
     propagated,
 )
-from loop_closure_ros.geometry.similarity import from_pose, rigid
+from loop_closure_ros.geometry.similarity import from_pose, fused, rigid
 from loop_closure_ros.parameters.camera import OdometryParameters
 from loop_closure_ros.records.edges import Edge, EdgeKind, StepKind
 from loop_closure_ros.records.keyframes import KeyframePose
@@ -85,16 +84,19 @@ class Step:
         return np.array([log(between(motion, odometry)), first_guess, covariance.diagonal()])
 
 
-def judge_step(step: Step, noise: OdometryNoise) -> tuple[StepKind, list[Edge]]:
-    if step.sighting is None:
-        kind = StepKind.BROKEN if step.broken else StepKind.UNVERIFIED
-        return kind, [_unwitnessed(step, kind, noise)]
-    motion, covariance = step.by_images()
-    similarity = from_pose(motion, covariance, step.sighting.scale, step.sighting.scale_variance)
-    tracking = Edge(step.older.id, step.newer.id, EdgeKind.TRACKING, *similarity, StepKind.CONFIRMED)
-    if not step.has_odometry:
-        return StepKind.CONFIRMED, [tracking]
+class Judgement(NamedTuple):
+    kind: StepKind
+    odometry_variances: Array | None = None  # None without odometry.
 
+
+def judge_step(step: Step, noise: OdometryNoise) -> Judgement:
+    """Who is believed, by the Mahalanobis distance between the odometry's motion and the images'."""
+    if step.sighting is None:
+        return _unwitnessed(step, StepKind.BROKEN if step.broken else StepKind.UNVERIFIED, noise)
+    if not step.has_odometry:
+        return Judgement(StepKind.CONFIRMED)
+
+    motion, covariance = step.by_images()
     odometry = step.by_odometry()
     first_guess = step_sigmas(odometry, noise.parameters, step.metre)
     variances = noise.factors * first_guess**2
@@ -102,29 +104,38 @@ def judge_step(step: Step, noise: OdometryNoise) -> tuple[StepKind, list[Edge]]:
     # Odometry that has proved better than the first guess is not overruled for what that guess would allow.
     tolerance = covariance + np.diag(np.maximum(variances, first_guess**2))
     if mahalanobis(error, tolerance) < AGREEMENT:
-        kind = StepKind.CONFIRMED
         # Odometry's errors have heavy tails, so a step that disagrees much counts less, as under Student's t.
-        variances *= max(1.0, (STUDENT + mahalanobis(error, covariance + np.diag(variances))) / (STUDENT + 6))
-    elif step.sighting.static and not _in_a_lift(step, motion):
-        kind = StepKind.CORRECTED
-        slip = np.sqrt((error**2).reshape(2, 3).sum(axis=1))
-        variances = variances + isotropic(*slip).diagonal()
-    else:
-        return StepKind.UNVERIFIED, [_unwitnessed(step, StepKind.UNVERIFIED, noise)]
-    return kind, [_odometry_edge(step, kind, variances, noise), replace(tracking, step=kind)]
+        chi_squared = mahalanobis(error, covariance + np.diag(variances))
+        return Judgement(StepKind.CONFIRMED, variances * max(1.0, (STUDENT + chi_squared) / (STUDENT + 6)))
+    if step.sighting.static and not _in_a_lift(step, motion):
+        slip_metres, slip_radians = np.linalg.norm(error.reshape(2, 3), axis=1)
+        return Judgement(StepKind.CORRECTED, variances + isotropic(slip_metres, slip_radians).diagonal())
+    return _unwitnessed(step, StepKind.UNVERIFIED, noise)
 
 
-def fused_motion(step: Step, edges: list[Edge]) -> Pose | None:
-    """What both edges say together, between the optical frames. None if the images do well alone."""
-    odometry, tracking = edges
-    variances = odometry.covariance[:6, :6]
-    is_short = distance(tracking.S_source_target) < SHORT_STEP * step.scene_range
-    if FAR_SURER**2 * variances[:3, :3].trace() > tracking.covariance[:3, :3].trace() and not is_short:
+def step_edges(step: Step, noise: OdometryNoise, judgement: Judgement | None = None) -> list[Edge]:
+    """The odometry's edge, and then the images' if they are believed."""
+    kind, odometry_variances = judgement or judge_step(step, noise)
+    edges = []
+    if odometry_variances is not None:
+        motion = step.by_odometry()
+        similarity = from_pose(motion, np.diag(odometry_variances), scale_variance=noise.scale_wander(distance(motion)))
+        edges.append(Edge(step.older.id, step.newer.id, EdgeKind.ODOMETRY, *similarity, kind))
+    if step.sighting is not None and kind is not StepKind.UNVERIFIED:
+        similarity = from_pose(*step.by_images(), step.sighting.scale, step.sighting.scale_variance)
+        edges.append(Edge(step.older.id, step.newer.id, EdgeKind.TRACKING, *similarity, kind))
+    return edges or [_blind_edge(step, kind)]
+
+
+def fused_motion(step: Step, odometry_variances: Array) -> Pose | None:
+    """What both witnesses say together, between the optical frames. None if the images do well alone."""
+    motion, covariance = step.by_images()
+    is_short = distance(motion) < SHORT_STEP * step.scene_range
+    if FAR_SURER**2 * odometry_variances[:3].sum() > covariance[:3, :3].trace() and not is_short:
         return None
-    T_odometry = rigid(odometry.S_source_target)
-    error = log(between(T_odometry, rigid(tracking.S_source_target)))
-    motion = T_odometry @ exp(variances @ np.linalg.solve(variances + tracking.covariance[:6, :6], error))
-    return between(step.older.T_body_camera, motion @ step.newer.T_body_camera)
+    by_odometry = from_pose(step.by_odometry(), np.diag(odometry_variances))
+    S_older_newer, _ = fused(*by_odometry, *from_pose(motion, covariance))
+    return between(step.older.T_body_camera, rigid(S_older_newer) @ step.newer.T_body_camera)
 
 
 def _in_a_lift(step: Step, by_images: Pose) -> bool:
@@ -134,25 +145,21 @@ def _in_a_lift(step: Step, by_images: Pose) -> bool:
     return bool(z > 4 * max(x, y, distance(by_images)))
 
 
-def _unwitnessed(step: Step, kind: StepKind, noise: OdometryNoise) -> Edge:
+def _unwitnessed(step: Step, kind: StepKind, noise: OdometryNoise) -> Judgement:
     if not step.has_odometry:
-        rotation, sigma = step.rough_rotation, ROUGH_SIGMA
-        if rotation is None:
-            rotation, sigma, kind = IDENTITY, BLIND_SIGMA, StepKind.BROKEN
-        T_older_newer = step.older.T_body_camera @ rotation @ inverse(step.newer.T_body_camera)
-        similarity = from_pose(T_older_newer, isotropic(sigma * step.scene_range, sigma), scale_variance=sigma**2)
-        return Edge(step.older.id, step.newer.id, EdgeKind.TRACKING, *similarity, kind)
+        return Judgement(kind)
     first_guess = step_sigmas(step.by_odometry(), noise.parameters, step.metre)
-    variances = np.maximum(UNVERIFIED_SIGMAS**2 * noise.factors, 1) * first_guess**2
-    return _odometry_edge(step, kind, variances, noise)
+    return Judgement(kind, np.maximum(UNVERIFIED_SIGMAS**2 * noise.factors, 1) * first_guess**2)
 
 
-def _odometry_edge(step: Step, kind: StepKind, variances: Array, noise: OdometryNoise) -> Edge:
-    motion = step.by_odometry()
-    similarity = from_pose(motion, np.diag(variances), scale_variance=noise.scale_wander(distance(motion)))
-    return Edge(step.older.id, step.newer.id, EdgeKind.ODOMETRY, *similarity, kind)
-
-
-def should_overlap(T_older_newer: Pose, scene_range: float, field_of_view: float) -> bool:
-    """Whether two views so far apart share most of what they see."""
-    return angle(T_older_newer) + 2 * distance(T_older_newer) / scene_range < field_of_view / 2
+def _blind_edge(step: Step, kind: StepKind) -> Edge:
+    """For a step with neither odometry nor a measured motion."""
+    rotation = step.rough_rotation
+    sigma = ROUGH_SIGMA
+    if rotation is None:
+        rotation = IDENTITY
+        sigma = BLIND_SIGMA
+        kind = StepKind.BROKEN
+    T_older_newer = step.older.T_body_camera @ rotation @ inverse(step.newer.T_body_camera)
+    similarity = from_pose(T_older_newer, isotropic(sigma * step.scene_range, sigma), scale_variance=sigma**2)
+    return Edge(step.older.id, step.newer.id, EdgeKind.TRACKING, *similarity, kind)

@@ -5,22 +5,21 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from loop_closure_ros.features.coherence import distinct, normalised_keypoints, overlap, side
-from loop_closure_ros.features.correspondences import image_similarity
 from loop_closure_ros.features.matching import Matches
-from loop_closure_ros.geometry.camera import Camera
-from loop_closure_ros.geometry.poses import angle, distance, log
+from loop_closure_ros.geometry.poses import Pose, angle, log
 from loop_closure_ros.parameters.camera import OdometryParameters
 from loop_closure_ros.records.edges import Edge, EdgeKind, StepKind
 from loop_closure_ros.records.inputs import NANOSECONDS
 from loop_closure_ros.records.keyframes import KeyframePose, Unit, View
+from loop_closure_ros.tracking.covisibility import should_match, tracked_share, with_guessed_lens
 from loop_closure_ros.tracking.depth_noise import DepthNoise
+from loop_closure_ros.tracking.history import MAX_BLOCKED, History, Revision, at_odometry_scale, without_images
 from loop_closure_ros.tracking.lens import Pair
 from loop_closure_ros.tracking.odometry_noise import OdometryNoise
 from loop_closure_ros.tracking.recency import Recency
 from loop_closure_ros.tracking.scale import Scale
-from loop_closure_ros.tracking.self_checks import MIN_STEPS, WRONG_MOUNT, SelfChecks
-from loop_closure_ros.tracking.steps import Step, fused_motion, judge_step, should_overlap
+from loop_closure_ros.tracking.self_checks import SelfChecks
+from loop_closure_ros.tracking.steps import Judgement, Sighting, Step, fused_motion, judge_step, step_edges
 from loop_closure_ros.tracking.visual_odometry import (
     MIN_INLIERS,
     PLENTY,
@@ -34,14 +33,8 @@ from loop_closure_ros.tracking.visual_odometry import (
     updated_inverse_depths,
 )
 
-WINDOW = 128  # Steps that can be judged again.
-CHECK_GROWTH = 1.5  # The self-checks run each time that the session has grown by this factor, or by WINDOW.
-EARLY_STEPS = 32  # Up to here, the odometry's noise is learned so fast that each check revises the edges.
 MAX_SLIP = 3  # Steps. If one camera disagrees with the odometry for longer, its own unit is the likelier culprit.
-MAX_BLOCKED = 20  # Keyframes for which the last clear view is tried again.
 TYPICAL_RANGE = 3.0  # Metres. It stands in until inverse depths are known, and gives an arbitrary unit its metre.
-GUESSED_FOCAL = 0.8  # Of the image's longer side: a field of view of 64 degrees.
-MOUNT_CHANGE = 0.01  # Radians or metres. Stored keyframes take a refined mount if it differs by more.
 
 
 @dataclass
@@ -64,45 +57,37 @@ class Tracker:
         self.noise = OdometryNoise(parameters)
         self.scale = Scale()
         self.depth_noise = DepthNoise()
+        self.scene_range = TYPICAL_RANGE
+        self._history = History(checks)
         self._recency = Recency()
         self._references: deque[Reference] = deque(maxlen=2)
         self._last_clear: Reference | None = None  # The last keyframe before the images lost track.
-        self._given: deque[KeyframePose] = deque(maxlen=WINDOW + MAX_BLOCKED)  # As they came, with their mounts.
-        self._steps: deque[Step] = deque(maxlen=WINDOW)
         self._last_with_odometry: KeyframePose | None = None
-        self.scene_range = TYPICAL_RANGE
         self._metre = 1.0
         self._has_tracked = False  # Until then, nothing speaks against taking every point to stand still.
         self._corrected_in_a_row = 0
-        self._count = 0
-        self._next_check = MIN_STEPS
 
     @property
     def has_begun(self) -> bool:
         return bool(self._references)
 
     def track(self, view: View) -> Tracked:
-        given = view.pose
-        view = replace(view, pose=self.checks.mended(given, self._given))
-        self._given.append(given)
+        view = replace(view, pose=self._history.add(view.pose))
         view = self.depth_noise.widened(view)
         seen = self._as_seen(view)
-        if self._references:
-            tracked = self._follow(seen)
-        else:
-            self._recency.restart(view.pose.id.number)
-            self._references.append(Reference(seen, np.ones(len(seen.features), bool)))
-            tracked = Tracked(seen)
+        tracked = self._follow(seen) if self.has_begun else self._begin(seen)
         if view.pose.T_odom_body is not None:
             self._last_with_odometry = view.pose
+
         if view.camera is None or seen.camera is None:
             tracked.view = view
             tracked.deepened = None
-        elif self._count >= self._next_check:
-            self._check(tracked)
+        elif revision := self._history.review():
+            self._revise(tracked, revision)
         if not self.checks.trusted:
             tracked.view = replace(tracked.view.with_inverse_depths(None), camera=None)
-        tracked.edges = [self._as_meant(edge, view) for edge in tracked.edges]
+        if view.camera is None:  # A guessed lens gives only rotations.
+            tracked.edges = [edge.rotation_only() if edge.kind is EdgeKind.TRACKING else edge for edge in tracked.edges]
         tracked.oldest_in_view = self._recency.oldest_in_view
         return tracked
 
@@ -122,68 +107,65 @@ class Tracker:
             return replace(view, camera=None)
         if view.camera is not None or view.pose.T_odom_body is not None:
             return view
-        width, height = view.size
-        focal = GUESSED_FOCAL * max(width, height)
-        return replace(view, camera=Camera(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2))
+        return with_guessed_lens(view)
 
-    @staticmethod
-    def _as_meant(edge: Edge, view: View) -> Edge:
-        return edge.rotation_only() if view.camera is None and edge.kind is EdgeKind.TRACKING else edge
+    def _begin(self, view: View) -> Tracked:
+        self._recency.restart(view.pose.id.number)
+        self._references.append(Reference(view, np.ones(len(view.features), bool)))
+        return Tracked(view)
 
     def _follow(self, view: View) -> Tracked:
-        """Try the predecessor, then the one before it, then the last clear view."""
-        self._count += 1
         previous = self._references[-1]
         matches = match_neighbours(previous.view, view)
-        self._note_view(previous.view, view, matches)
+        self._recency.advance(previous.view, view, matches)
         tracked = self._witness(previous, view, matches)
-        shared = len(matches.a)
-        rough = None if tracked else rough_rotation(previous.view, view, matches)
-        if tracked is not None:
-            bypass = self._last_clear
-            if bypass is not None and (extra := self._edges_around(bypass, tracked.view)):
-                tracked.edges += extra
-            return tracked
-
-        self._last_clear = self._last_clear or previous
-        for reference in [*list(self._references)[:-1], self._last_clear]:
-            if tracked is None and reference is not previous:
-                matches = match_neighbours(reference.view, view)
-                shared = max(shared, len(matches.a))
-                tracked = self._witness(reference, view, matches)
         if tracked is None:
-            self._references.append(Reference(view, np.full(len(view.features), not self._has_tracked)))
-            tracked = Tracked(view)
+            return self._recover(previous, view, matches)
+        if self._last_clear is not None:
+            tracked.edges += self._edges_around(self._last_clear, tracked.view)
+        return tracked
+
+    def _recover(self, previous: Reference, view: View, matches: Matches) -> Tracked:
+        """The predecessor shows no motion. Try the keyframe before it, and then the last clear view."""
+        rotation = rough_rotation(previous.view, view, matches)
+        most_matches = len(matches.a)
+        self._last_clear = self._last_clear or previous
+        earlier = [each for each in (self._references[0], self._last_clear) if each is not previous]
+        for reference in earlier:
+            matches = match_neighbours(reference.view, view)
+            most_matches = max(most_matches, len(matches.a))
+            tracked = self._witness(reference, view, matches)
+            if tracked is not None:
+                self._last_clear = None
+                break
         else:
-            self._last_clear = None
+            tracked = Tracked(view)
+            self._references.append(Reference(view, np.full(len(view.features), not self._has_tracked)))
+
+        broken = most_matches < MIN_INLIERS and should_match(previous, view, self.scene_range)
         step = self._step(self._odometry_start(previous.view.pose, view.pose), view.pose)
-        step = replace(step, broken=shared < MIN_INLIERS and self._should_share(previous, view), rough_rotation=rough)
-        self._steps.append(step)
-        kind, edges = judge_step(step, self.noise)
-        tracked.kind = tracked.kind or kind
-        tracked.edges = edges + tracked.edges
+        step = replace(step, broken=broken, rough_rotation=rotation)
+        self._history.steps.append(step)
+        judgement = judge_step(step, self.noise)
+        tracked.kind = tracked.kind or judgement.kind
+        tracked.edges = step_edges(step, self.noise, judgement) + tracked.edges
         return tracked
 
     def _edges_around(self, last_clear: Reference, view: View) -> list[Edge]:
         """If a view from before the images lost track is seen again, something only stood in the way."""
-        if view.pose.id.number - last_clear.view.pose.id.number > MAX_BLOCKED:
-            self._last_clear = None
-            return []
         step = self._step(last_clear.view.pose, view.pose)
-        if not step.has_odometry or view.camera is None:
+        if step.newer.id.number - step.older.id.number > MAX_BLOCKED or not step.has_odometry or view.camera is None:
             self._last_clear = None
             return []
-        matches = match_neighbours(last_clear.view, view)
-        visual = self._measure(last_clear, view, matches, step)
+        visual = self._measure(last_clear, view, match_neighbours(last_clear.view, view), step)
         if visual is None:
             return []
         self._last_clear = None
-        sighting, _ = self.scale.sighting(
-            visual, view, camera_motion(step.older, step.newer), self.scene_range, self.checks.errors
-        )
+        by_odometry = camera_motion(step.older, step.newer)
+        sighting, _ = self.scale.sighting(visual, view, by_odometry, self.scene_range, self.checks.errors)
         step = replace(step, sighting=sighting)
-        self._steps.append(step)
-        return judge_step(step, self.noise)[1]
+        self._history.steps.append(step)
+        return step_edges(step, self.noise)
 
     def _witness(self, reference: Reference, view: View, matches: Matches) -> Tracked | None:
         """None if the images show no motion from the reference."""
@@ -194,40 +176,45 @@ class Tracker:
             self.checks.note(Pair(reference.view, view, matches), turned)
         if visual is None:
             return None
+
         by_odometry = camera_motion(step.older, step.newer)
         sighting, factor = self.scale.sighting(visual, view, by_odometry, self.scene_range, self.checks.errors)
         step = replace(step, sighting=sighting)
-        kind, edges = judge_step(step, self.noise) if step.has_odometry else (StepKind.CONFIRMED, [])
+        judgement = judge_step(step, self.noise)
+        believed = judgement.kind is not StepKind.UNVERIFIED
+        tracked = Tracked(view, judgement.kind)
         static = np.zeros(len(view.features), bool)
-        tracked = Tracked(view, kind)
-        if kind is not StepKind.UNVERIFIED:
+        if believed:
             self._has_tracked = True
-            self._corrected_in_a_row = self._corrected_in_a_row + 1 if kind is StepKind.CORRECTED else 0
-            slipped = 0 < self._corrected_in_a_row <= MAX_SLIP and view.unit is not Unit.SENSOR
-            unit = self.scale.follow(sighting, view, None if slipped else by_odometry)
-            step = replace(step, sighting=replace(sighting, scale=unit), odometry_unit=self.scale.odometry_unit)
-            if step.has_odometry and view.unit is not Unit.SENSOR and self.scale.settled:
-                self.noise.learn_scale(np.log(unit), sighting.scale_variance)
             static[visual.matches.b[visual.consistent]] = True
-            keypoints = normalised_keypoints(view)
-            tracked.overlap = overlap(keypoints, keypoints[visual.matches.b[visual.consistent]])
-            triangulates = view.unit is not Unit.SENSOR and visual.has_parallax
-            T_fused = fused_motion(step, edges) if triangulates and edges and kind is StepKind.CONFIRMED else None
-            if T_fused is not None:
-                T_fused[:3, 3] /= factor
-                visual = at_pose(visual, view, T_fused)
+            tracked.overlap = tracked_share(view, visual)
+            unit = self._follow_scale(sighting, view, judgement.kind, by_odometry)
+            step = replace(step, sighting=replace(sighting, scale=unit), odometry_unit=self.scale.odometry_unit)
+            visual = _at_fused_pose(visual, view, step, judgement, factor)
             self._take_depths(tracked, visual, factor, unit)
         self.depth_noise.learn(visual, view)
+
         seconds = max(view.pose.stamp - reference.view.pose.stamp, 1) / NANOSECONDS
         tracked.view = replace(tracked.view, velocity=log(sighting.T_older_newer) / seconds)
         self._references.append(Reference(tracked.view, static))
-        self._steps.append(step)
-        tracked.kind, tracked.edges = judge_step(step, self.noise)
-        if step.has_odometry and kind is not StepKind.UNVERIFIED:
+        self._history.steps.append(step)
+        tracked.edges = step_edges(step, self.noise, judgement)
+        if step.has_odometry and believed:
             self.noise.learn(step.disagreement(self.noise.parameters))
-        if (start := self._odometry_start(step.older, view.pose)) is not step.older:
-            tracked.edges += judge_step(self._step(start, view.pose), self.noise)[1]
+        start = self._odometry_start(step.older, view.pose)
+        if start is not step.older:
+            tracked.edges += step_edges(self._step(start, view.pose), self.noise)
         return tracked
+
+    def _follow_scale(self, sighting: Sighting, view: View, kind: StepKind, by_odometry: Pose | None) -> float:
+        """Return the new keyframe's unit, in the reference's. A slip must not change it."""
+        self._corrected_in_a_row = self._corrected_in_a_row + 1 if kind is StepKind.CORRECTED else 0
+        one_camera = view.unit is not Unit.SENSOR
+        slipped = one_camera and 0 < self._corrected_in_a_row <= MAX_SLIP
+        unit = self.scale.follow(sighting, view, None if slipped else by_odometry)
+        if one_camera and by_odometry is not None and self.scale.settled:
+            self.noise.learn_scale(np.log(unit), sighting.scale_variance)
+        return unit
 
     def _measure(self, reference: Reference, view: View, matches: Matches, step: Step) -> VisualStep | None:
         if reference.view.camera is None or view.camera is None:
@@ -261,77 +248,48 @@ class Tracker:
             return self._last_with_odometry or previous
         return previous
 
-    def _should_share(self, previous: Reference, view: View) -> bool:
-        step = self._step(previous.view.pose, view.pose)
-        motion = camera_motion(step.older, step.newer)
-        if motion is None or not (previous.view.is_rich and view.is_rich):
-            return False
-        if view.camera is not None and previous.static.sum() < PLENTY:
-            return False
-        focal = GUESSED_FOCAL * max(view.size) if view.camera is None else view.camera.focal
-        rich = min(distinct(normalised_keypoints(each)).sum() for each in (previous.view, view)) >= 2 * PLENTY
-        return rich and should_overlap(motion, self.scene_range, 2 * np.arctan(side(view) / (2 * focal)))
-
-    def _note_view(self, older: View, newer: View, matches: Matches) -> None:
-        if len(matches.a) < MIN_INLIERS:
-            self._recency.restart(newer.pose.id.number)
-            return
-        a = normalised_keypoints(older)[matches.a] - complex(*older.size) / (2 * side(older))
-        b = normalised_keypoints(newer)[matches.b] - complex(*newer.size) / (2 * side(newer))
-        self._recency.advance(newer.pose.id.number, *image_similarity(a, b))
-
-    def _check(self, tracked: Tracked) -> None:
-        """Run the self-checks, and judge the recent steps again with what they found."""
-        self._next_check = min(round(CHECK_GROWTH * self._count), self._count + WINDOW)
-        given = {pose.id: pose for pose in self._given}
-        steps = [step for step in self._steps if step.older.id in given]
-        was_trusted = self.checks.trusted
-        self.checks.check([replace(step, older=given[step.older.id], newer=given[step.newer.id]) for step in steps])
-
-        history = list(self._given)
-        poses = {pose.id: self.checks.mended(pose, history[: max(index, 2)]) for index, pose in enumerate(history)}
-        changes = [np.abs(poses[step.newer.id].T_body_camera - step.newer.T_body_camera).max() for step in steps]
-        moved = max(changes, default=0)
-        tracked.invalidates_loops = moved > WRONG_MOUNT or was_trusted != self.checks.trusted
-        if moved > MOUNT_CHANGE or tracked.invalidates_loops:
-            tracked.revised = [pose for pose in poses.values() if pose.id != tracked.view.pose.id]
-        elif self._count > EARLY_STEPS:
-            return
-        self._rejudge(
-            tracked, [replace(step, older=poses[step.older.id], newer=poses[step.newer.id]) for step in steps]
-        )
-        tracked.view = replace(tracked.view, pose=poses[tracked.view.pose.id])
+    def _revise(self, tracked: Tracked, revision: Revision) -> None:
+        """Give the recent keyframes the set-up that the self-checks found, and judge their steps again."""
+        newest = tracked.view.pose.id
+        tracked.invalidates_loops = revision.invalidates_loops
+        if revision.mounts_changed:
+            tracked.revised = [pose for pose in revision.poses.values() if pose.id != newest]
+        tracked.edges = self._judged_again(revision, tracked.view.unit)
+        tracked.view = replace(tracked.view, pose=revision.poses[newest])
         for index, reference in enumerate(self._references):
-            view = replace(reference.view, pose=poses[reference.view.pose.id])
-            if tracked.invalidates_loops and view.unit is not Unit.SENSOR:
+            view = replace(reference.view, pose=revision.poses[reference.view.pose.id])
+            if revision.invalidates_loops and view.unit is not Unit.SENSOR:
                 view = view.with_inverse_depths(None)
             self._references[index] = replace(reference, view=view)
-        if tracked.invalidates_loops:
+        if revision.invalidates_loops:
             tracked.view = self._references[-1].view
             tracked.deepened = None
 
-    def _rejudge(self, tracked: Tracked, steps: list[Step]) -> None:
-        if tracked.invalidates_loops and (tracked.view.unit is not Unit.SENSOR or not self.checks.trusted):
+    def _judged_again(self, revision: Revision, unit: Unit) -> list[Edge]:
+        steps = revision.steps
+        if revision.invalidates_loops and (unit is not Unit.SENSOR or not self.checks.trusted):
             self.scale = Scale()
             self.noise = OdometryNoise(self.noise.parameters)
-            steps = list(map(_at_odometry_scale, steps))
+            steps = list(map(at_odometry_scale, steps))
         if not self.checks.trusted:
-            steps = [
-                replace(step, sighting=None, broken=False, rough_rotation=None, odometry_unit=1.0) for step in steps
-            ]
-        elif self._count <= EARLY_STEPS:
+            steps = list(map(without_images, steps))
+        elif self._history.is_early:
             steps = [replace(step, odometry_unit=self.scale.odometry_unit) for step in steps]
         witnessed = [step for step in steps if step.has_odometry and step.sighting and step.sighting.static]
         self.noise.relearn([step.disagreement(self.noise.parameters) for step in witnessed])
-        self._steps = deque(steps, maxlen=WINDOW)
-        tracked.edges = [edge for step in steps for edge in judge_step(step, self.noise)[1]]
+        self._history.steps.clear()
+        self._history.steps.extend(steps)
+        return [edge for step in steps for edge in step_edges(step, self.noise)]
 
 
-def _at_odometry_scale(step: Step) -> Step:
-    """One camera's unit has followed the odometry through a wrong set-up, so only the step's direction is kept."""
-    motion = camera_motion(step.older, step.newer)
-    if step.sighting is None or motion is None or not distance(step.sighting.T_older_newer):
-        return step
-    T_older_newer = step.sighting.T_older_newer.copy()
-    T_older_newer[:3, 3] *= distance(motion) / distance(T_older_newer)
-    return replace(step, sighting=replace(step.sighting, T_older_newer=T_older_newer, scale=1.0))
+def _at_fused_pose(visual: VisualStep, view: View, step: Step, judgement: Judgement, factor: float) -> VisualStep:
+    """One camera triangulates with the help of odometry that it has confirmed."""
+    if view.unit is Unit.SENSOR or not visual.has_parallax:
+        return visual
+    if judgement.kind is not StepKind.CONFIRMED or judgement.odometry_variances is None:
+        return visual
+    T_older_newer = fused_motion(step, judgement.odometry_variances)
+    if T_older_newer is None:
+        return visual
+    T_older_newer[:3, 3] /= factor
+    return at_pose(visual, view, T_older_newer)

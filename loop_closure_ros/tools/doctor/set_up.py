@@ -8,8 +8,9 @@ from loop_closure_ros.intake.stage import keyframes_of
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.inputs import Event
 from loop_closure_ros.tools.doctor.findings import Diagnosis
+from loop_closure_ros.tracking.history import WINDOW
 from loop_closure_ros.tracking.self_checks import SelfChecks, as_parameter
-from loop_closure_ros.tracking.tracker import WINDOW, Tracker
+from loop_closure_ros.tracking.tracker import Tracker
 
 KEYFRAMES = WINDOW  # As many as the self-checks weigh at once.
 
