@@ -38,6 +38,10 @@ class Troubles:
             episode.messages.append(message)
             logger.warning("%s", message)
 
+    def latest(self) -> list[str]:
+        """One message for each kind of trouble so far."""
+        return [episode.messages[-1] for episode in self._episodes.values()]
+
     def current(self) -> list[str]:
         """One message for each kind of trouble in the last few seconds."""
         return [episode.messages[-1] for episode in self._episodes.values() if not episode.over]

@@ -102,6 +102,8 @@ class Match:
     evidence: Evidence
     scene_range: float  # Median distance to the matched points, in the match's unit; NaN if unknown.
     prior: Prior | None = None
+    # (N, 4): each inlier in the match's image and in the query's. For the report; it is not sent between nodes.
+    pixels: Array | None = field(default=None, compare=False)
 
     @property
     def has_pose(self) -> bool:
@@ -122,7 +124,9 @@ class FailedTest:
 class Rejection:
     match: KeyframeId
     reason: str
-    test: FailedTest | None = field(default=None, compare=False)  # For the report; it is not sent between nodes.
+    # For the report; these are not sent between nodes.
+    test: FailedTest | None = field(default=None, compare=False)
+    pixels: Array | None = field(default=None, compare=False)  # As in Match.
 
 
 @dataclass(frozen=True)

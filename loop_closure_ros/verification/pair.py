@@ -1,5 +1,7 @@
 """One candidate against the query: epipolar inliers, their evidence, and the relative pose."""
 
+import numpy as np
+
 from loop_closure_ros.features.correspondences import MOST_MATCHES, Correspondences, Prematch, correspondences
 from loop_closure_ros.features.guided_matching import rematched
 from loop_closure_ros.parameters.verification import VerificationParameters
@@ -26,12 +28,15 @@ def verify_pair(
     if isinstance(found, FailedTest):
         return Rejection(view.pose.id, "few_inliers", found)
 
+    pixels = np.hstack([view.features.pixels[found.inliers.b], query.features.pixels[found.inliers.a]])
     evidence = weigh_inliers(query, view, found, limits.min_coverage)
     if evidence.score < CHANCE_SCORE:
-        return Rejection(view.pose.id, "ambiguous_matches", FailedTest("inlier score", evidence.score, CHANCE_SCORE))
+        test = FailedTest("inlier score", evidence.score, CHANCE_SCORE)
+        return Rejection(view.pose.id, "ambiguous_matches", test, pixels)
     if not 1 / MAX_ZOOM < abs(found.zoom) < MAX_ZOOM:
         limit = MAX_ZOOM if abs(found.zoom) > 1 else 1 / MAX_ZOOM
-        return Rejection(view.pose.id, "distant_view", FailedTest("ratio of image scales", abs(found.zoom), limit))
+        test = FailedTest("ratio of image scales", abs(found.zoom), limit)
+        return Rejection(view.pose.id, "distant_view", test, pixels)
     if evidence.shortfall and len(found.inliers.a) >= MANY_POINTS:
         shortfall = _shortfall_of_every_match(query, view, found, limits)
         evidence = evidence._replace(shortfall=min(evidence.shortfall, shortfall))
@@ -44,7 +49,7 @@ def verify_pair(
     constraint = LoopConstraint(
         query.pose, view.pose, pose.kind, pose.T_match_query, pose.covariance, len(inliers.a), evidence.score
     )
-    return Match(constraint, pose.edge, evidence, pose.scene_range, candidate.prior)
+    return Match(constraint, pose.edge, evidence, pose.scene_range, candidate.prior, pixels)
 
 
 def _shortfall_of_every_match(query: View, view: View, found: Correspondences, limits: VerificationParameters) -> float:
