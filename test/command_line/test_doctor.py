@@ -162,3 +162,17 @@ def test_a_sound_set_up_is_confirmed(doctor):
     status, text, parameters = doctor(messages_of(small(route=laps(0.6, 56)).events()))
     assert (status, parameters) == (0, MONO | WHEELS)
     assert "the images agree with the odometry" in text
+
+
+def test_odometry_in_the_frame_map_gets_another_name_for_the_maps_frame(doctor):
+    status, _, parameters = doctor(
+        messages_of(events(changes={Odometry: lambda each: replace(each, odom_frame="map")}))
+    )
+    assert (status, parameters) == (0, MONO | WHEELS | {"frames.map": "map_corrected"})
+
+
+def test_a_recorded_parent_of_the_odometrys_frame_is_noted(doctor):
+    recorded = events()
+    status, text, _ = doctor(messages_of([Transform(recorded[0].stamp, "map", "odom", np.eye(4), True), *recorded]))
+    assert status == 0
+    assert "another node also publishes map -> odom" in text

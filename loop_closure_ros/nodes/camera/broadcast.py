@@ -3,6 +3,8 @@
 This runs in the camera node, on the robot, so that neither a long optimisation nor a cut link interrupts map→odom.
 """
 
+from collections import deque
+
 from geometry_msgs.msg import TransformStamped
 from tf2_msgs.msg import TFMessage
 
@@ -13,6 +15,7 @@ from loop_closure_ros.nodes.conversion.basics import stamp_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import id_from_msg
 
 PERIOD_SECONDS = 0.05
+REMEMBERED_STAMPS = 1000  # More than can queue up on their way back to this node.
 LEAD = 200_000_000  # Nanoseconds. Dated ahead, so that a lookup at the newest odometry's stamp succeeds.
 
 
@@ -22,7 +25,7 @@ class Broadcast:
         self._route: tuple[str, int] | None = None
         self._edge = TransformStamped()
         self._message = TFMessage(transforms=[self._edge])
-        self._stamp = 0
+        self._stamps: deque[int] = deque(maxlen=REMEMBERED_STAMPS)
         self._publisher = TF.publisher(node)
         self._timer = node.every(PERIOD_SECONDS, self._publish)
         self._timer.cancel()
@@ -33,6 +36,9 @@ class Broadcast:
         if route != self._route:
             self._route = route
             self._timer.cancel()
+
+    def has_sent(self, stamp: int) -> bool:
+        return stamp in self._stamps
 
     def _on_correction(self, correction: msg.Correction) -> None:
         if id_from_msg(correction.keyframe).session_id != self._route:
@@ -49,6 +55,7 @@ class Broadcast:
 
     def _publish(self) -> None:
         stamp = self._clock.now().nanoseconds + LEAD
-        if stamp != self._stamp:  # Simulated time may stand still.
-            self._stamp, self._edge.header.stamp = stamp, stamp_to_msg(stamp)
+        if not self._stamps or stamp != self._stamps[-1]:  # Simulated time may stand still.
+            self._stamps.append(stamp)
+            self._edge.header.stamp = stamp_to_msg(stamp)
             self._publisher.publish(self._message)

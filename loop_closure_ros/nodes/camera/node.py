@@ -16,12 +16,13 @@ from loop_closure_ros.nodes.camera.broadcast import Broadcast
 from loop_closure_ros.nodes.camera.inputs import CameraInputs
 from loop_closure_ros.nodes.camera.outbox import Outbox
 from loop_closure_ros.nodes.camera.requests import Requests
+from loop_closure_ros.nodes.camera.rivals import Rivals
 from loop_closure_ros.nodes.common.channels import MAP_OPENED, PROGRESS, TRIGGER
 from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.nodes.conversion.basics import stamp_from_msg, stamp_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import keyframe_to_msg
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.records.inputs import Event, Frame
+from loop_closure_ros.records.inputs import Event, Frame, Transform
 
 POLL_SECONDS = 0.25
 SEARCH_SECONDS = 0.05  # Until the images are found.
@@ -47,6 +48,7 @@ class CameraNode(StageNode):
         self._outbox = Outbox(self, self.config.link.station, self._on_room)
         self._requests = Requests(self, self._start_lost)
         self._broadcast = Broadcast(self)
+        self._rivals = Rivals(self, self._broadcast.has_sent)
         TRIGGER.subscribe(self, lambda header: self._trigger(stamp_from_msg(header.stamp)))
         MAP_OPENED.subscribe(self, self._on_map, self.config.link.station)
         self.create_service(SetBool, "pause", self._pause)
@@ -60,13 +62,15 @@ class CameraNode(StageNode):
         return {"sensor": self._inputs.sensor, "paused": self._paused, "unacknowledged": len(self._outbox)}
 
     def troubles(self) -> list[str]:
-        return self.stage.troubles.current()
+        return list(filter(None, [*self.stage.troubles.current(), self._rivals.warning]))
 
     def _take(self, event: Event) -> None:
         if self._paused and isinstance(event, Frame):
             self.counts["paused frames"] += 1
         else:
             self.stage.add(event)
+        if isinstance(event, Transform):
+            self._rivals.hear(event)
         self._send_keyframes()
 
     def _trigger(self, stamp: int) -> None:
@@ -89,6 +93,9 @@ class CameraNode(StageNode):
                 break
             message = keyframe_to_msg(keyframe, self.config.link.compress)
             self._requests.attach(message)
+            if keyframe.pose.T_odom_body is not None:
+                self._rivals.odom_frame = keyframe.pose.odom_frame
+            self.keep_map_frame_above(keyframe.pose.odom_frame)
             self._broadcast.follow(keyframe.pose.id.session_id)
             self._outbox.send(message)
         self._publish_progress()
@@ -114,6 +121,7 @@ class CameraNode(StageNode):
         self._inputs.poll()
         self._outbox.resend_overdue()
         self._requests.expire()
+        self._rivals.poll()
         silent = time.monotonic() - self._inputs.last_image
         if silent > SILENCE_SECONDS and self._outbox.has_room:
             self.stage.finish()

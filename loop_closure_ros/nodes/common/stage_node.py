@@ -10,6 +10,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.timer import Timer
 
+from loop_closure_ros.intake.frame_conflicts import describe_renaming, map_frame_above
 from loop_closure_ros.nodes.common.diagnostics import Diagnostics
 from loop_closure_ros.nodes.common.tuning import Tuning
 from loop_closure_ros.parameters.config import Config
@@ -48,6 +49,13 @@ class StageNode(Node):
 
     def configure(self, config: Config) -> None:
         self.stage.configure(config)
+
+    def keep_map_frame_above(self, odom_frame: str) -> None:
+        """Renames the map's frame if the odometry has its name. Each node does so as the first keyframe reaches it."""
+        map_frame = map_frame_above(odom_frame, self.config.frames.map)
+        if map_frame != self.config.frames.map:
+            self._tuning.apply({"frames.map": map_frame})
+            PACKAGE_LOGGER.info("%s", describe_renaming(odom_frame, map_frame))
 
     def state(self) -> dict[str, object]:
         """What /diagnostics shows besides the counts."""

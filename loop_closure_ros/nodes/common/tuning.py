@@ -64,7 +64,7 @@ class Tuning:
         try:
             for name in changes:
                 self._check_owner(name)
-            if self._apply(changes):
+            if self.apply(changes):
                 self._publish()
         except LoopClosureError as error:
             return Result(successful=False, reason=str(error))
@@ -77,9 +77,10 @@ class Tuning:
 
     def _on_remote_change(self, event: ParameterEvent) -> None:
         parameters = map(Parameter.from_parameter_msg, event.changed_parameters)
-        self._apply({each.name: each.value for each in parameters if each.name not in self._owned})
+        self.apply({each.name: each.value for each in parameters if each.name not in self._owned})
 
-    def _apply(self, changes: dict[str, Any]) -> bool:
+    def apply(self, changes: dict[str, Any]) -> bool:
+        """In this node alone. Says whether anything changed."""
         config = changed(self.config, changes)
         if config == self.config:
             return False

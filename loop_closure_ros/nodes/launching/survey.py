@@ -10,8 +10,10 @@ from rclpy.node import Node
 
 from loop_closure_ros.nodes.camera.feeds import offers
 from loop_closure_ros.nodes.common.context import make_executor, ros_context
+from loop_closure_ros.nodes.common.senders import with_senders
 from loop_closure_ros.nodes.common.transport import profile_files
 from loop_closure_ros.recordings.messages.survey import Kind, Topic
+from loop_closure_ros.records.inputs import frame_name
 
 POLL_SECONDS = 0.2
 IMAGE_QUEUE = 2
@@ -47,8 +49,16 @@ def _subscribe_to_new(node: Node, topics: dict[str, Topic]) -> None:
         if offer.topic not in topics:
             topic = Topic(offer.topic, offer.type, offer.reliable)
             topics[offer.topic] = topic
-            depth = IMAGE_QUEUE if topic.kind is Kind.IMAGE else QUEUE
-            offer.subscribe(node, partial(_add_sample, topic), depth)
+            if topic.kind is Kind.TRANSFORMS:
+                offer.subscribe(node, with_senders(node, topic.name, partial(_add_transforms, topic)), QUEUE)
+            else:
+                offer.subscribe(node, partial(_add_sample, topic), IMAGE_QUEUE if topic.kind is Kind.IMAGE else QUEUE)
+
+
+def _add_transforms(topic: Topic, message: Any, senders: set[str]) -> None:
+    _add_sample(topic, message)
+    for edge in message.transforms:
+        topic.senders.setdefault(frame_name(edge.child_frame_id), set()).update(senders)
 
 
 def _add_sample(topic: Topic, message: Any) -> None:

@@ -117,6 +117,7 @@ class PlaceNode(StageNode):
             except Exception:
                 self._acknowledge(message.pose)  # Or its camera would send it for ever.
                 raise
+            self.keep_map_frame_above(message.pose.odom_frame)
             self._jobs.append(_Job(message, prepared, arrived))
             if self._ticking.is_canceled():
                 self._ticking.reset()

@@ -126,6 +126,7 @@ class PoseGraphNode(StageNode):
 
     def _publish(self) -> None:
         for newest in self._newest.values():
+            self.keep_map_frame_above(newest.odom_frame)
             joined = self.stage.anchored(newest.id.session_id)
             T_map_odom = self.stage.correction(newest)
             if T_map_odom is not None:

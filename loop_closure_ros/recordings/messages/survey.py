@@ -41,6 +41,7 @@ class Topic:
     count: int = 0
     samples: list[Any] = field(default_factory=list)
     arrivals: list[int] = field(default_factory=list)  # Of the samples, in nanoseconds.
+    senders: dict[str, set[str]] = field(default_factory=dict)  # Of live transforms: the nodes, by child frame.
     _video: VideoDecoder = field(default_factory=VideoDecoder, repr=False, compare=False)
 
     @property

@@ -13,6 +13,7 @@ from loop_closure_ros.recordings.messages.survey import Topic
 from loop_closure_ros.recordings.messages.topics import Topics, words
 from loop_closure_ros.recordings.options import NONE, RecordingOptions
 from loop_closure_ros.tools.doctor.findings import Diagnosis
+from loop_closure_ros.tools.doctor.map_frame import check_map_frame
 from loop_closure_ros.troubles import Troubles
 
 UPRIGHT = 0.95  # Cosine between the camera frame's z and the body's, above which the frame is unlikely to be optical.
@@ -46,18 +47,19 @@ def check_motion(
     if options.odometry:
         diagnosis.note("odometry", f"{options.odometry} serves `run` and `play`; the nodes need a topic or TF")
         return
+    trees = discovery.transforms(topics.image)
     if topics.odometry:
-        body = _from_topic(diagnosis, discovery.published[topics.odometry])
+        body = _from_topic(diagnosis, discovery.published[topics.odometry], trees)
     elif options.odometry_topic == NONE:
         diagnosis.parameters["odometry.source"] = "none"
         return
     else:
-        body = _from_tf(diagnosis, discovery.transforms(topics.image), tree, optical_frame)
+        body = _from_tf(diagnosis, trees, tree, optical_frame)
     if body and optical_frame:
         _check_mount(diagnosis, tree, body, optical_frame)
 
 
-def _from_topic(diagnosis: Diagnosis, topic: Topic) -> str:
+def _from_topic(diagnosis: Diagnosis, topic: Topic, trees: Sequence[Topic]) -> str:
     diagnosis.parameters["topics.odometry"] = topic.name
     try:
         if not topic.samples:
@@ -73,6 +75,7 @@ def _from_topic(diagnosis: Diagnosis, topic: Topic) -> str:
             "odometry", f"its messages name no moving frame; if that is not '{body}', set odometry.body_frame"
         )
         diagnosis.parameters["odometry.body_frame"] = body
+    check_map_frame(diagnosis, trees, odometry.odom_frame)
     return body
 
 
@@ -86,6 +89,7 @@ def _from_tf(diagnosis: Diagnosis, trees: Sequence[Topic], tree: FrameTree, opti
         return ""
     diagnosis.found("odometry", f"on TF, from '{moving[body]}' to '{body}'")
     diagnosis.parameters |= {"odometry.source": "tf", "odometry.odom_frame": moving[body]}
+    check_map_frame(diagnosis, trees, moving[body])
     return body
 
 
