@@ -7,5 +7,5 @@ float64 fy            # Focal length along y, in pixels.
 float64 cx            # Principal point, in pixels from the centre of the left column.
 float64 cy            # Principal point, in pixels from the centre of the top row.
 float64 skew          # Pixels.
-string model          # pinhole, plumb_bob, rational_polynomial or equidistant.
-float64[] distortion  # The model's coefficients, ordered as in sensor_msgs/CameraInfo. No unit.
+string model          # pinhole, plumb_bob, rational_polynomial, equidistant or another of docs/lenses.md.
+float64[] distortion  # The model's coefficients, in the order that docs/lenses.md gives. No unit.

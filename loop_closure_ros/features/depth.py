@@ -36,8 +36,8 @@ def measured_inverse_depths(keyframe: Keyframe, features: Features) -> Array | N
     if keyframe.camera is None or not len(features):
         return None
     if keyframe.depth is not None:
-        directions = rays(keyframe.camera, features.pixels)
-        return _from_depth(np.asarray(keyframe.depth, np.float32), features.pixels, features.sigmas, directions)
+        per_range = keyframe.camera.depth_per_range(rays(keyframe.camera, features.pixels))
+        return _from_depth(np.asarray(keyframe.depth, np.float32), features.pixels, features.sigmas, per_range)
     if keyframe.right is None or keyframe.right_camera is None or keyframe.T_camera_right is None:
         return None
     left = rays(keyframe.camera, features.pixels)
@@ -51,7 +51,7 @@ def measured_inverse_depths(keyframe: Keyframe, features: Features) -> Array | N
 
 
 @compiled
-def _from_depth(depth: Array, pixels: Array, sigmas: Array, directions: Array) -> Array:
+def _from_depth(depth: Array, pixels: Array, sigmas: Array, per_range: Array) -> Array:
     found = np.empty((len(pixels), 2), np.float32)
     for k in range(len(pixels)):
         least, most = np.inf, 0.0
@@ -61,7 +61,7 @@ def _from_depth(depth: Array, pixels: Array, sigmas: Array, directions: Array) -
             if MIN_DEPTH < z < np.inf:
                 least, most = min(least, z), max(most, z)
         step = (most - least) / z
-        near = directions[k, 2] / z if MIN_DEPTH < z < np.inf and step < MAX_DEPTH_STEP else np.nan
+        near = per_range[k] / z if MIN_DEPTH < z < np.inf and step < MAX_DEPTH_STEP else np.nan
         found[k, 0], found[k, 1] = near, np.sqrt(DEPTH_SIGMA**2 + (near * (DEPTH_SHARE_SIGMA + step / 4)) ** 2)
     return found
 

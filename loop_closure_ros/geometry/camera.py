@@ -1,21 +1,14 @@
 """Camera intrinsics: from pixels to rays and back, through the lens."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import Any
 
-import cv2
 import numpy as np
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.geometry.lenses import LENSES, SHAPE_COEFFICIENTS, SHAPE_RANGES, unit
 from loop_closure_ros.geometry.poses import Array
 
-COEFFICIENT_COUNTS = {
-    "pinhole": (0,),
-    "plumb_bob": (4, 5, 8),
-    "rational_polynomial": (8, 12, 14),
-    "equidistant": (4,),
-}
-UNDISTORTION_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-6)
 MAX_ROUND_TRIP_PIXELS = 0.5
 
 
@@ -34,9 +27,9 @@ class Camera:
     skew: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.model not in COEFFICIENT_COUNTS:
-            raise InputError(f"the camera model '{self.model}' is not supported; use {', '.join(COEFFICIENT_COUNTS)}")
-        if len(self.distortion) not in (counts := COEFFICIENT_COUNTS[self.model]):
+        if self.model not in LENSES:
+            raise InputError(f"the camera model '{self.model}' is not supported; use {', '.join(LENSES)}")
+        if len(self.distortion) not in (counts := LENSES[self.model].counts):
             wanted = " or ".join(map(str, counts))
             raise InputError(f"the camera model '{self.model}' takes {wanted} coefficients, not {len(self.distortion)}")
         if not np.isfinite([self.fx, self.fy, self.cx, self.cy, self.skew, *self.distortion]).all():
@@ -45,11 +38,27 @@ class Camera:
             raise InputError(f"the focal lengths are {self.fx} and {self.fy} pixels, so the camera is not calibrated")
         if min(self.width, self.height) < 1:
             raise InputError(f"the calibration is for an image of {self.width} x {self.height} pixels")
+        for name, value in zip(SHAPE_COEFFICIENTS.get(self.model, ()), self.distortion, strict=False):
+            least, greatest = SHAPE_RANGES[name]
+            if not least <= value <= greatest:
+                raise InputError(
+                    f"the camera model '{self.model}' takes {name} from {least} to {greatest}, not {value}"
+                )
+
+    @classmethod
+    def panorama(cls, width: int, height: int) -> "Camera":
+        """An equirectangular image of the whole sphere, whose centre looks along z."""
+        centre = (width - 1) / 2, (height - 1) / 2
+        return cls(width, height, width / math.tau, height / math.pi, *centre, "equirectangular")
+
+    @property
+    def is_panorama(self) -> bool:
+        return self.model == "equirectangular"
 
     @property
     def focal(self) -> float:
         """Pixels per radian at the image centre."""
-        return (abs(self.fx) + abs(self.fy)) / 2
+        return (abs(self.fx) + abs(self.fy)) / 2 * LENSES[self.model].magnification(*self.distortion)
 
     @property
     def matrix(self) -> Array:
@@ -67,34 +76,24 @@ class Camera:
         """Unit vectors (N, 3) through pixels (N, 2); NaN where the lens model has no inverse."""
         y = (pixels[:, 1].astype(float) - self.cy) / self.fy
         x = (pixels[:, 0].astype(float) - self.cx - self.skew * y) / self.fx
-        plane = np.column_stack([x, y])
-        if self._has_lens and len(plane):
-            seen, lens, eye = plane, np.array(self.distortion, dtype=float), np.eye(3)
-            if self.model == "equidistant":
-                plane = cv2.fisheye.undistortPoints(seen[:, None], eye, lens)[:, 0]
-            else:
-                plane = _undistort(seen[:, None], eye, lens, R=eye, P=eye, criteria=UNDISTORTION_STOP)[:, 0]
-            plane[np.abs(self._distort(plane) - seen).max(axis=1) * self.focal > MAX_ROUND_TRIP_PIXELS] = np.nan
-        rays = np.column_stack([plane, np.ones(len(plane))])
-        return rays / np.sqrt(np.einsum("ij,ij->i", rays, rays))[:, None]
+        image = np.column_stack([x, y])
+        lens = LENSES[self.model]
+        rays = lens.unproject(image, *self.distortion)
+        if any(self.distortion):
+            round_trip = np.abs(lens.project(rays, *self.distortion) - image).max(axis=1)
+            rays[~(round_trip * abs(self.fx) <= MAX_ROUND_TRIP_PIXELS)] = np.nan
+        return unit(rays)
 
     def project(self, points: Array) -> Array:
-        """Pixels (N, 2) of points (N, 3) in the optical frame; NaN for those behind the camera."""
-        plane = points[:, :2] / np.where(points[:, 2:] > 0, points[:, 2:], np.nan)
-        x, y = (self._distort(plane) if self._has_lens and len(plane) else plane).T
+        """Pixels (N, 2) of points (N, 3) in the optical frame; NaN where the lens model does not reach."""
+        x, y = LENSES[self.model].project(points, *self.distortion).T
         return np.column_stack([self.fx * x + self.skew * y + self.cx, self.fy * y + self.cy])
 
-    @property
-    def _has_lens(self) -> bool:
-        return self.model == "equidistant" or any(self.distortion)
+    def depth_per_range(self, rays: Array) -> Array:
+        """What a depth image holds for a point at 1 m along each ray; NaN where it can hold nothing.
 
-    def _distort(self, plane: Array) -> Array:
-        lens = np.array(self.distortion, dtype=float)
-        if self.model == "equidistant":
-            return cv2.fisheye.distortPoints(np.ascontiguousarray(plane[:, None]), np.eye(3), lens)[:, 0]
-        points = np.column_stack([plane, np.ones(len(plane))])
-        return cv2.projectPoints(points, np.zeros(3), np.zeros(3), np.eye(3), lens)[0][:, 0]
-
-
-# OpenCV 5 folds undistortPointsIter into undistortPoints.
-_undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+        Depth is along the optical axis. A panorama has no such axis, and holds the range itself.
+        """
+        if self.is_panorama:
+            return np.ones(len(rays))
+        return np.where(rays[:, 2] > 0, rays[:, 2], np.nan)

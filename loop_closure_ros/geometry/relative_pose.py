@@ -1,5 +1,6 @@
 """The pose between two calibrated views of the same points: a first guess by RANSAC, then bundle adjustment.
 
+OpenCV's solvers want an image plane, so for a wide lens the guess comes from a virtual pinhole camera in each view.
 OpenCV seeds its RANSAC alike on every call, so a result depends on the points alone.
 """
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from loop_closure_ros.geometry.bundle_adjustment import MAX_NOISE, MIN_NOISE, Adjustment, Observations, adjust
 from loop_closure_ros.geometry.poses import UNMEASURED, Array, Pose, between, inverse, log, make_pose
+from loop_closure_ros.geometry.sphere import virtual_pinholes
 
 MIN_POINTS = 10
+MIN_RAYS = 6  # The five-point solver needs one more to choose among its solutions.
 MIN_DEPTH_SIGMAS = 3.0  # An inverse depth of fewer deviations leaves the point at any distance.
 MAX_PNP_ERROR = 0.015  # Radians. Loose, since the points are rough until they are adjusted.
 RANSAC_POINTS = 80
@@ -83,12 +86,14 @@ def _normalised(rays: Array) -> Array:
 
 def _pnp(view: Observations, rays: Array) -> Pose | None:
     """The transform from the frame of `view` to that of the camera which sees its points along `rays`."""
-    if len(rays) < MIN_POINTS:
+    chosen, (R_camera_pinhole,) = virtual_pinholes(rays)
+    if len(chosen) < MIN_POINTS:
         return None
-    view = view.select(slice(RANSAC_POINTS))
+    chosen = chosen[:RANSAC_POINTS]
+    view = view.select(chosen)
     found, turn, shift, inliers = cv2.solvePnPRansac(
         view.rays / view.inverse_depths[:, :1],
-        _normalised(rays[:RANSAC_POINTS]),
+        _normalised(rays[chosen] @ R_camera_pinhole),
         np.eye(3),
         np.zeros(4),
         iterationsCount=RANSAC_ITERATIONS,
@@ -98,7 +103,7 @@ def _pnp(view: Observations, rays: Array) -> Pose | None:
     )
     if not found or len(inliers) < MIN_POINTS - 2 or not np.isfinite([turn, shift]).all():
         return None
-    return make_pose(cv2.Rodrigues(turn)[0], shift[:, 0])
+    return make_pose(R_camera_pinhole @ cv2.Rodrigues(turn)[0], R_camera_pinhole @ shift[:, 0])
 
 
 def _scale(view: Observations, other: Observations, T_other_view: Pose) -> float:
@@ -109,8 +114,12 @@ def _scale(view: Observations, other: Observations, T_other_view: Pose) -> float
 
 def _motions(a: Array, b: Array, limit: float) -> list[Pose]:
     """Each `T_b_a` that explains the rays. Points on one plane may leave two, which the essential matrix hides."""
-    a = a[:RANSAC_POINTS]
-    points = _normalised(a), _normalised(b[:RANSAC_POINTS])
+    chosen, (R_a_pinhole, R_b_pinhole) = virtual_pinholes(a, b)
+    if len(chosen) < MIN_RAYS:
+        return []
+    a = a[chosen[:RANSAC_POINTS]] @ R_a_pinhole
+    b = b[chosen[:RANSAC_POINTS]] @ R_b_pinhole
+    points = _normalised(a), _normalised(b)
     homography, on_plane = cv2.findHomography(*points, cv2.RANSAC, 2 * limit, maxIters=RANSAC_ITERATIONS // 4)
     found = []
     if homography is not None and on_plane.mean() > 1 - 3 * MIN_OFF_PLANE_SHARE:
@@ -127,7 +136,11 @@ def _motions(a: Array, b: Array, limit: float) -> list[Pose]:
                 essential[:3], *points, np.eye(3), distanceThresh=UNMEASURED, mask=fitting
             )
             found.append((rotation, shift[:, 0]))
-    return [make_pose(rotation, shift / np.linalg.norm(shift)) for rotation, shift in found if shift.any()]
+    return [
+        make_pose(R_b_pinhole @ rotation @ R_a_pinhole.T, R_b_pinhole @ shift / np.linalg.norm(shift))
+        for rotation, shift in found
+        if shift.any()
+    ]
 
 
 def rotation_alone(a: Observations, b: Observations) -> Adjustment:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.geometry.camera import COEFFICIENT_COUNTS, Camera
+from loop_closure_ros.geometry.camera import Camera
+from loop_closure_ros.geometry.lenses import LENSES
 from loop_closure_ros.geometry.poses import Array, Pose, between, distance, make_pose
 from loop_closure_ros.pixels import check_size
 from loop_closure_ros.recordings.files.matrices import numbers, rigid
@@ -19,6 +20,10 @@ LENS_MODELS = {
     **dict.fromkeys(["", "none", "pinhole", "plumb_bob", "rational_polynomial", "brown_conrady"], "plumb_bob"),
     **dict.fromkeys(["radtan", "radial_tangential", "rectified", "perspective", "pinhole_radtan8"], "plumb_bob"),
     **dict.fromkeys(["equidistant", "equi", "fisheye", "kannala_brandt", "kannalabrandt8", "kb4"], "equidistant"),
+    **dict.fromkeys(["double_sphere", "ds"], "double_sphere"),
+    **dict.fromkeys(["mei", "omni"], "mei"),
+    "eucm": "eucm",
+    "equirectangular": "equirectangular",
 }
 MIN_BASELINE_METRES = 0.001
 MAX_INTRINSIC = 1e9
@@ -69,7 +74,7 @@ def lens_model(name: object) -> str:
     """Our name for a family of lens models."""
     spelling = str(name).strip().lower().replace("-", "_").replace(" ", "_")
     if spelling not in LENS_MODELS:
-        raise InputError(f"the camera model '{name}' is not supported; use {', '.join(COEFFICIENT_COUNTS)}")
+        raise InputError(f"the camera model '{name}' is not supported; use {', '.join(LENSES)}")
     return LENS_MODELS[spelling]
 
 
@@ -79,10 +84,10 @@ def make_camera(size: Size, intrinsics: Array, model: object = "", distortion: A
     coefficients = [float(value) for value in distortion]
     if family == "equidistant":
         coefficients = _fisheye_coefficients(coefficients)
-    elif not any(coefficients):
+    elif family == "plumb_bob" and not any(coefficients):
         family = "pinhole"
         coefficients = []
-    elif len(coefficients) > 5:
+    elif family == "plumb_bob" and len(coefficients) > 5:
         family = "rational_polynomial"
     if np.abs([*intrinsics, skew, *coefficients]).max() > MAX_INTRINSIC:
         raise InputError(f"the calibration holds a value past the limit of {MAX_INTRINSIC:g}")

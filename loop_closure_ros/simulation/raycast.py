@@ -1,6 +1,6 @@
 """The renderer's inner loops.
 
-A ray is a point (x, y) on the plane z = 1 of the optical frame. A panel's homography takes (x, y, 1) to (a, b, c):
+A ray is a point (x, y) on the plane z = 1 of its tile's frame. A panel's homography takes (x, y, 1) to (a, b, c):
 the ray meets the panel at the share a / c of its width and b / c of its height, at the depth 1 / c.
 """
 
@@ -18,16 +18,19 @@ MAX_SQUARED_FOOTPRINT = 2.0  # A pixel spans from 0.7 to 1.4 texels of the copy 
 
 
 @compiled
-def cast(tiles: Array, bounds: Array, steps: Array, H: Array, layout: Array, texels: Array) -> tuple[Array, Array]:
+def cast(
+    tiles: Array, bounds: Array, steps: Array, frames: Array, homographies: Array, layout: Array, texels: Array
+) -> tuple[Array, Array]:
     """Return brightness and depth, which is 0 where nothing is hit.
 
     For each tile, `tiles` holds the x and the y of its SIDE x SIDE rays, `bounds` their least and greatest values,
-    and `steps` their spacing. `layout` holds where each panel's ripmap starts in `texels`, and its first copy's size.
+    `steps` their spacing, and `frames` which set of `homographies` is in their frame. `layout` holds where each
+    panel's ripmap starts in `texels`, and its first copy's size.
     """
     shape = (TILE * tiles.shape[0], TILE * tiles.shape[1])
     image = np.empty(shape, np.float32)
     depth = np.empty(shape, np.float32)
-    buffer = np.empty(len(H), np.int64)
+    buffer = np.empty(len(layout), np.int64)
     outline = np.empty(TILE**2, np.int64)
     seen = np.empty((5, EDGE_SAMPLES * TILE**2), np.float32)
     samples = np.empty((2, EDGE_SAMPLES * TILE**2), np.float32)
@@ -37,6 +40,7 @@ def cast(tiles: Array, bounds: Array, steps: Array, H: Array, layout: Array, tex
     for row, column in np.ndindex(*steps.shape):
         top, left = row * TILE - 1, column * TILE - 1
         rays = tiles[row, column]
+        H = homographies[frames[row, column]]
         step = float(steps[row, column])
         panels = _cull(H, bounds[row, column], buffer)
         _trace(rays, SIDE**2, H, panels, seen)

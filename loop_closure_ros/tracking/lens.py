@@ -35,6 +35,8 @@ def better_lens(pairs: Sequence[Pair], turn_ratio: float | None) -> Camera | Non
     """
     given = pairs[-1].newer.camera
     assert given is not None
+    if given.is_panorama:  # Its size is all its calibration.
+        return None
     size = np.array([given.width, given.height])
     pairs = [Pair(a, b, matches.select(slice(0, None, len(matches.a) // POINTS + 1))) for a, b, matches in pairs]
 
@@ -94,8 +96,10 @@ def _observed(pair: Pair, camera: Camera) -> tuple[Observations, Observations, A
 
 def _through(camera: Camera, view: View, features: Array) -> Observations:
     """What a view would have observed with another calibration. A sensor measures depth along the optical axis."""
+    assert view.camera is not None
     given = observations(view, features)
     rays = camera.rays(view.features.pixels[features])
     sigmas = view.features.sigmas[features].astype(float) / camera.focal
-    seen = Observations(rays, sigmas, given.inverse_depths * (rays[:, 2:] / given.rays[:, 2:]))
+    nearer = camera.depth_per_range(rays) / view.camera.depth_per_range(given.rays)
+    seen = Observations(rays, sigmas, given.inverse_depths * nearer[:, None])
     return seen if view.unit is Unit.SENSOR else seen.without_depth()

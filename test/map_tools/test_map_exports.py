@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sites import CAMERA, FORMAT_1, ask, command, copied, drive, mapped, opened, poses_by_stamp, table
+from support.cameras import WIDE_CAMERAS
 
+from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import from_row
 from loop_closure_ros.maps.encoding import pack_camera, pack_matrix
 from loop_closure_ros.maps.map_file import MapFile
@@ -37,6 +39,8 @@ def test_one_camera_gives_a_point_cloud(first, tmp_path, tracked):
         ({"model": "plumb_bob", "distortion": (-0.1, 0.02, 0.001, 0.002, 0.0)}, "OPENCV"),
         ({"model": "plumb_bob", "distortion": (-0.1, 0.02, 0.001, 0.002, 0.01)}, "FULL_OPENCV"),
         ({"model": "equidistant", "distortion": (0.02, -0.01, 0.003, 0.0)}, "OPENCV_FISHEYE"),
+        ({"model": "eucm", "distortion": (0.6, 1.1)}, "EUCM"),
+        (vars(Camera.panorama(CAMERA.width, CAMERA.height)), "EQUIRECTANGULAR"),
     ],
 )
 def test_pycolmap_loads_the_model_and_its_points_project_onto_their_features(first, tmp_path, lens, model):
@@ -56,6 +60,29 @@ def test_pycolmap_loads_the_model_and_its_points_project_onto_their_features(fir
         T_map_camera = T_map_body @ drive(0, 0.6).scenario.T_body_camera
         np.testing.assert_allclose(image.projection_center(), T_map_camera[:3, 3], atol=0.03)
         assert (tmp_path / "export/images" / image.name).is_file()
+
+
+def test_colmap_gets_no_point_behind_a_fisheye_and_the_cloud_keeps_them(first, tmp_path):
+    pycolmap = pytest.importorskip("pycolmap", reason="pycolmap has no wheel for this processor")
+    path = copied(first, tmp_path)
+    fisheye = replace(CAMERA, fx=CAMERA.width / 4, fy=CAMERA.width / 4, model="equidistant", distortion=(0, 0, 0, 0))
+    ask(path, "UPDATE views SET camera = ?", pack_camera(fisheye))
+    assert command("export", path, "-o", tmp_path / "export", "--colmap") == 0
+    reconstruction = pycolmap.Reconstruction(tmp_path / "export/sparse/0")
+    assert 0 < reconstruction.num_points3D() < len(cloud(tmp_path / "export"))
+    reconstruction.update_point_3d_errors()
+    assert reconstruction.compute_mean_reprojection_error() < 0.01
+
+
+@pytest.mark.parametrize("lens", ["double_sphere", "mei"])
+def test_a_lens_that_colmap_lacks_is_refused_by_name(first, tmp_path, capsys, lens):
+    path = copied(first, tmp_path)
+    camera = replace(CAMERA, model=lens, distortion=WIDE_CAMERAS[lens].distortion)
+    ask(path, "UPDATE views SET camera = ?", pack_camera(camera))
+    assert command("export", path, "-o", tmp_path / "export", "--colmap") == 2
+    assert lens in capsys.readouterr().err
+    assert command("export", path, "-o", tmp_path / "plain") == 0
+    assert len(cloud(tmp_path / "plain")) > 1000
 
 
 def test_an_export_gives_the_poses_that_localisation_uses(first, tmp_path):

@@ -18,6 +18,7 @@ REAL = {  # Width, height, fx, cy, model and the first coefficient, as the files
     "kalibr/openvins_tum_vi.yaml": (512, 512, 190.97848, 256.89744, "equidistant", 0.0034824),
     "opencv/orbslam2_EuRoC.yaml": EUROC,
     "opencv/orbslam2_TUM1.yaml": (640, 480, 517.306408, 255.313989, "plumb_bob", 0.262383),
+    "opencv/vins_cam0_mei.yaml": (752, 480, 2138.76191, 248.27645, "mei", 3.6313355),
     "opencv/vins_cam0_pinhole.yaml": (752, 480, 461.15862, 248.52106, "plumb_bob", -0.2954565),
     "ros/calib5.ini": (640, 480, 369.344588, 203.59245, "plumb_bob", 0.189544),
     "ros/calib8.ini": (640, 480, 369.344588, 203.59245, "rational_polynomial", 0.189544),
@@ -27,7 +28,6 @@ REAL = {  # Width, height, fx, cy, model and the first coefficient, as the files
     "ros/rtabmap_euroc_right.yaml": EUROC_RIGHT,
     "ros/test_calibration.yaml": (640, 480, 1168.68, 252.247, "plumb_bob", -1.04482),
 }
-UNSUPPORTED = "opencv/vins_cam0_mei.yaml"
 
 CAMERA = Camera(640, 480, 500.0, 510.0, 320.5, 240.5, "plumb_bob", (-0.2, 0.05, 0.0, 0.0, 0.0))
 ROS = """\
@@ -73,11 +73,9 @@ def test_real_files_give_the_numbers_in_them(data, name):
     assert (camera.model, camera.distortion[0]) == (model, pytest.approx(first, rel=1e-4))
 
 
-def test_the_one_other_real_file_is_refused_by_its_model(data):
+def test_no_real_file_is_left_out(data):
     folder = data / "calibration"
-    assert {str(file.relative_to(folder)) for file in folder.glob("*/*")} == {*REAL, UNSUPPORTED}
-    with pytest.raises(InputError, match=r"vins_cam0_mei\.yaml: the camera model 'MEI' is not supported"):
-        read_calibration(folder / UNSUPPORTED)
+    assert {str(file.relative_to(folder)) for file in folder.glob("*/*")} == set(REAL)
 
 
 def test_four_tools_agree_on_one_stereo_rig(data):
@@ -166,7 +164,8 @@ def test_a_path_may_start_at_the_home_folder(read, tmp_path, monkeypatch):
         (ROS.replace("500, 0, 320.5, 0, 510, 240.5, 0, 0, 1", "0, " * 8 + "0"), "not calibrated"),
         (ROS.replace("500, 0, 320.5, 0, 510, 240.5, 0, 0", "500, 0, 0, 0, 510, 0, 320.5, 240.5"), "row 0 0 1"),
         (ROS.replace("distortion_coefficients", "distorsion"), "'distorsion' is unknown"),
-        (ROS.replace("plumb_bob", "double_sphere"), "'double_sphere' is not supported"),
+        (ROS.replace("plumb_bob", "scaramuzza"), "'scaramuzza' is not supported"),
+        (ROS.replace("plumb_bob", "double_sphere"), "'double_sphere' takes 2 coefficients, not 5"),
         (ROS.replace("640", "64000"), "limit"),
         (ROS + "#" * 2**20, "limit"),
     ],

@@ -183,28 +183,26 @@ def test_a_file_that_cannot_be_read_whole_is_refused(read, content, words):
 
 
 REAL = {  # The images' size, and then fx, cy, the first coefficient, the right camera's fx and the baseline.
+    "basalt_ds.json": (None, [349.756002, 249.329956, -0.240957394, 361.671388, 0.11023242]),
     "camera_matrix.csv": ((1920, 1080), [1597.044557, 529.584556]),
     "colmap_cameras.txt": (None, [4361.9, 1687.5, -0.0617115]),
     "opencv_stereo_intrinsics.yml": ((1280, 960), [832.890828, 471.909691, -0.367223058, 833.942692]),
+    "stella_equirectangular.yaml": (None, [305.577491, 479.5]),
     "stella_tum1.yaml": (None, [517.306408, 255.313989, 0.262383]),
     "vins_mono_euroc.yaml": (None, [461.6, 248.1, -0.2917]),
     "zed.conf": ((1280, 720), [700.357, 365.035, -0.173243, 699.581, 0.12]),
 }
-REFUSED = {"basalt_ds.json": "ds", "stella_equirectangular.yaml": "equirectangular"}
 
 
-def test_each_real_file_is_read_or_refused_by_its_lens_model(data):
+def test_each_real_file_is_read(data):
     folder = data / "calibration_other"
-    assert {file.name for file in folder.iterdir()} == {*REAL, *REFUSED}
+    assert {file.name for file in folder.iterdir()} == set(REAL)
     for name, (size, wanted) in REAL.items():
         rig = read_calibration(folder / name, size)
         found = [rig.camera.fx, rig.camera.cy, *rig.camera.distortion[:1]]
         found += [rig.right_camera.fx] if rig.right_camera else []
         found += [] if rig.T_camera_right is None else [np.linalg.norm(rig.T_camera_right[:3, 3])]
         assert found == pytest.approx(wanted), name
-    for name, model in REFUSED.items():
-        with pytest.raises(InputError, match=f"the camera model '{model}' is not supported"):
-            read_calibration(folder / name)
     assert read_calibration(folder / "stella_tum1.yaml").depth_scale == 5000
     euroc = read_calibration(data / "calibration/euroc/cam0_sensor.yaml").T_body_camera
     assert read_calibration(folder / "vins_mono_euroc.yaml").T_body_camera == pytest.approx(euroc)

@@ -3,8 +3,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from support.cameras import CAMERAS
+from support.cameras import CAMERAS, WIDE_CAMERAS
 
+from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import between, exp
 from loop_closure_ros.simulation.buildings import hall
 from loop_closure_ros.simulation.raycast import SKY
@@ -39,6 +40,23 @@ def test_painted_dots_and_outlines_land_where_the_camera_projects_them(camera):
         errors += [centroid(weights) + np.array([left, top]) - expected for weights in (dot, SKY - square)]
     assert np.abs(errors).max() < 1 / 8
     assert np.sqrt(np.mean(np.square(errors))) < 0.04
+
+
+@pytest.mark.parametrize("camera", WIDE_CAMERAS.values(), ids=WIDE_CAMERAS)
+def test_a_wide_lens_sees_in_each_direction_what_a_pinhole_turned_that_way_sees(camera):
+    pose = laps()[10] @ mount()
+    image, depth = hall().render(camera, pose)
+    pinhole = Camera(80, 80, camera.focal, camera.focal, 39.5, 39.5)
+    rays = pinhole.rays(np.mgrid[:80, :80][::-1].reshape(2, -1).T)
+    for turn in np.radians([[0, 0, 0], [0, 90, 0], [0, -60, 20], [-85, 0, 0]]):
+        T_camera_pinhole = exp(np.r_[0, 0, 0, turn])
+        wanted, wanted_depth = (each.ravel() for each in hall().render(pinhole, pose @ T_camera_pinhole))
+        turned = moved(T_camera_pinhole, rays)
+        there = camera.project(turned).astype(np.float32)[None]
+        seen, seen_depth = (cv2.remap(values, there, None, cv2.INTER_LINEAR)[0] for values in (image, depth))
+        assert np.median(np.abs(seen - wanted)[seen > 0]) < 6
+        ratios = seen_depth / camera.depth_per_range(turned) * rays[:, 2] / wanted_depth
+        assert np.nanmedian(np.abs(ratios - 1)) < 0.002
 
 
 @pytest.mark.parametrize("camera", CAMERAS.values(), ids=CAMERAS)

@@ -20,3 +20,10 @@ CAMERAS = {
     "off_centre": Camera(320, 240, 225, 225, 90, 170),
     "oblong_skewed_pixels": Camera(320, 240, 190, 290, 159.5, 119.5, skew=8),
 }
+WIDE_CAMERAS = {  # The fisheyes see about 200 degrees across, and more in their corners.
+    "equirectangular": Camera.panorama(640, 320),
+    "double_sphere": Camera(400, 400, 92, 92, 201, 198, "double_sphere", (-0.2, 0.58)),
+    "mei": Camera(400, 400, 340, 340, 199, 202, "mei", (1.9, -0.05, 0.1, 0.001, -0.0005)),
+    "eucm": Camera(400, 400, 115, 115, 201, 198, "eucm", (0.62, 1.05)),
+    "equidistant": Camera(400, 400, 114, 114, 201, 198, "equidistant", (0.004, 0.001, -0.002, 0.0002)),
+}

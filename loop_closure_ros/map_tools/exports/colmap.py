@@ -15,7 +15,8 @@ from loop_closure_ros.map_tools.exports.points import Points, points_of
 from loop_closure_ros.maps.progress import progress
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 
-PINHOLE, OPENCV, OPENCV_FISHEYE, FULL_OPENCV = 1, 4, 5, 6
+PINHOLE, OPENCV, OPENCV_FISHEYE, FULL_OPENCV, EUCM, EQUIRECTANGULAR = 1, 4, 5, 6, 16, 17
+MISSING_MODELS = ("double_sphere", "mei")
 PIXEL_CENTRE = 0.5  # COLMAP counts from the image's corner.
 COUNT = struct.Struct("<Q")
 OBSERVATION = np.dtype([("pixel", "<f8", 2), ("point", "<u8")])
@@ -43,7 +44,10 @@ def write_colmap(folder: Path, layout: Layout) -> None:
         if camera is not None:
             cameras[keyframe.id] = camera
             parts.setdefault(layout.parts[keyframe.id.session_id], []).append(keyframe)
-    needed = "a pose and a calibration that COLMAP can hold, with no skew and at most 8 coefficients"
+    needed = (
+        "a pose and a calibration that COLMAP can hold: no skew, at most 8 coefficients, no cropped panorama, "
+        f"and no {' or '.join(MISSING_MODELS)} lens"
+    )
     if not parts:
         raise InputError(f"no keyframe of {layout.map.path} has {needed}")
     if len(cameras) < len(layout.map):
@@ -64,7 +68,7 @@ def _write_model(folder: Path, keyframes: list[KeyframePose], cameras: dict[Keyf
         image_file.write(COUNT.pack(len(keyframes)))
         point_file.write(COUNT.pack(0))
         for image_id, keyframe in enumerate(progress(keyframes, "COLMAP model"), 1):
-            points = points_of(keyframe.id, layout)
+            points = _projectable_points(keyframe.id, layout)
             point_ids = point_count + 1 + np.arange(len(points.pixels))
             point_count += len(point_ids)
             _write_image_header(image_file, image_id, camera_ids[cameras[keyframe.id]], keyframe, layout)
@@ -75,11 +79,17 @@ def _write_model(folder: Path, keyframes: list[KeyframePose], cameras: dict[Keyf
 
 
 def _packed_camera(camera: Camera | None) -> bytes | None:
-    if camera is None or camera.skew or any(camera.distortion[8:]):
+    if camera is None or camera.skew or any(camera.distortion[8:]) or camera.model in MISSING_MODELS:
         return None
+    if camera.is_panorama:
+        if not np.allclose(camera.matrix, Camera.panorama(camera.width, camera.height).matrix):
+            return None
+        return _packed(EQUIRECTANGULAR, camera, (camera.width, camera.height))
     coefficients = (*camera.distortion, *[0.0] * 8)[:8]
     if camera.model == "equidistant":
         model, count = OPENCV_FISHEYE, 4
+    elif camera.model == "eucm":
+        model, count = EUCM, 2
     elif any(coefficients[4:]):
         model, count = FULL_OPENCV, 8
     elif any(coefficients):
@@ -87,7 +97,20 @@ def _packed_camera(camera: Camera | None) -> bytes | None:
     else:
         model, count = PINHOLE, 0
     parameters = camera.fx, camera.fy, camera.cx + PIXEL_CENTRE, camera.cy + PIXEL_CENTRE, *coefficients[:count]
+    return _packed(model, camera, parameters)
+
+
+def _packed(model: int, camera: Camera, parameters: tuple[float, ...]) -> bytes:
     return struct.pack(f"<iQQ{len(parameters)}d", model, camera.width, camera.height, *parameters)
+
+
+def _projectable_points(keyframe: KeyframeId, layout: Layout) -> Points:
+    """COLMAP's fisheye models end at 90 degrees from the axis, as a depth image does."""
+    points = points_of(keyframe, layout)
+    camera = layout.map.view(keyframe).camera
+    assert camera is not None
+    reached = np.isfinite(camera.depth_per_range(camera.rays(points.pixels)))
+    return Points(points.pixels[reached], points.positions[reached])
 
 
 def _write_image_header(file: BinaryIO, image_id: int, camera_id: int, keyframe: KeyframePose, layout: Layout) -> None:

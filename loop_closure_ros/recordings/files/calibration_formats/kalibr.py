@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.geometry.camera import Camera
+from loop_closure_ros.geometry.lenses import SHAPE_COEFFICIENTS
 from loop_closure_ros.geometry.poses import from_row, inverse
 from loop_closure_ros.recordings.files.calibration_formats import keys
 from loop_closure_ros.recordings.files.calibration_formats.keys import Document, Request
@@ -31,11 +33,26 @@ def read_kalibr(document: Document, request: Request) -> Calibration:
 
 def read_sensor(document: Document, request: Request) -> Calibration:
     """A EuRoC sensor.yaml, or one camera of a Kalibr chain."""
-    lens_model(document.get("camera_model", ""))
-    intrinsics = numbers(document.get("intrinsics"), "intrinsics", 4)
+    return Calibration(_kalibr_camera(document, request), T_body_camera=keys.mount(document))
+
+
+def _kalibr_camera(document: Document, request: Request) -> Camera:
+    """The intrinsics of the unified models begin with the coefficients of their shape."""
+    projection = document.get("camera_model", "")
+    family = lens_model(projection)
+    shape_count = len(SHAPE_COEFFICIENTS.get(family, ()))
+    intrinsics = numbers(document.get("intrinsics"), "intrinsics", shape_count + 4)
+    size = keys.size(document, request)
     model = document.get("distortion_model", "")
-    camera = make_camera(keys.size(document, request), intrinsics, model, keys.distortion(document))
-    return Calibration(camera, T_body_camera=keys.mount(document))
+    distortion = keys.distortion(document)
+    if not shape_count:
+        return make_camera(size, intrinsics, model, distortion)
+    if lens_model(model) != "plumb_bob" or (family != "mei" and distortion.any()):
+        raise InputError(f"the camera model '{projection}' is not supported with the distortion '{model}'")
+    coefficients = list(intrinsics[:shape_count])
+    if family == "mei":
+        coefficients += list(distortion) or [0.0] * 4
+    return make_camera(size, intrinsics[shape_count:], family, coefficients)
 
 
 def read_basalt(document: Document, request: Request) -> Calibration:
@@ -54,6 +71,10 @@ def read_basalt(document: Document, request: Request) -> Calibration:
 def _basalt_camera(request: Request, lens: Any, resolution: Any, mount: Any) -> Calibration:
     model = keys.mapping(lens, "intrinsics").get("camera_type")
     size = keys.size({"resolution": resolution}, request)
-    camera = keys.named_camera(keys.section(lens, "intrinsics"), model, size)
+    intrinsics = keys.section(lens, "intrinsics")
+    if model == "ucm":  # Basalt writes the unified model as the extended one without its beta.
+        model = "eucm"
+        intrinsics = intrinsics | {"beta": 1}
+    camera = keys.named_camera(intrinsics, model, size)
     row = keys.values(keys.mapping(mount, "T_imu_cam"), "px", "py", "pz", "qx", "qy", "qz", "qw")
     return Calibration(camera, T_body_camera=from_row(row))

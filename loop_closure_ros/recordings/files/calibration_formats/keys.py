@@ -7,7 +7,9 @@ import numpy as np
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
+from loop_closure_ros.geometry.lenses import SHAPE_COEFFICIENTS
 from loop_closure_ros.geometry.poses import Array, Pose, inverse, make_pose
+from loop_closure_ros.pixels import check_size
 from loop_closure_ros.recordings.files.matrices import numbers, rigid
 from loop_closure_ros.recordings.rig import Calibration, ImageSizeNeeded, Size, lens_model, make_camera
 
@@ -23,6 +25,12 @@ SIZE_KEYS = (
     ("Camera.cols", "Camera.rows"),
 )
 MOUNT_KEYS = ("T_BS", "T_imu_cam", "IMU.T_b_c1", "Tbc", "body_T_cam0")
+DISTORTION_NAMES = {
+    "equidistant": ["k1", "k2", "k3", "k4"],
+    "mei": ["k1", "k2", "p1", "p2"],
+    "double_sphere": [],
+    "eucm": [],
+}
 VINS_UNKNOWN_MOUNT = "2"  # As `estimate_extrinsic`: the file's values are placeholders.
 
 
@@ -62,14 +70,18 @@ def distortion(document: Document) -> Array:
 
 
 def named_camera(lens: Document, model: object, image_size: Size) -> Camera:
-    """A camera from one key for each number: fx, fy, cx, cy, and those of k1 to k6, p1 and p2 that are not zero."""
-    if lens_model(model) == "equidistant":
-        names = ["k1", "k2", "k3", "k4"]
+    """A camera from one key for each number. Those of k1 to k6, p1 and p2 that are zero may be left out."""
+    family = lens_model(model)
+    if family == "equirectangular":
+        check_size(*image_size)
+        return Camera.panorama(*image_size)
+    if family in DISTORTION_NAMES:
+        names = DISTORTION_NAMES[family]
     elif values(dict.fromkeys(["k4", "k5", "k6"], 0) | lens, "k4", "k5", "k6").any():
         names = ["k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"]
     else:
         names = ["k1", "k2", "p1", "p2", "k3"]
-    coefficients = values(dict.fromkeys(names, 0) | lens, *names)
+    coefficients = values(dict.fromkeys(names, 0) | lens, *SHAPE_COEFFICIENTS.get(family, ()), *names)
     return make_camera(image_size, values(lens, "fx", "fy", "cx", "cy"), model, coefficients)
 
 

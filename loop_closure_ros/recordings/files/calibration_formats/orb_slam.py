@@ -9,7 +9,7 @@ from loop_closure_ros.geometry.poses import make_pose
 from loop_closure_ros.recordings.files.calibration_formats import keys
 from loop_closure_ros.recordings.files.calibration_formats.keys import Document, Request
 from loop_closure_ros.recordings.files.calibration_formats.ros import read_ros
-from loop_closure_ros.recordings.rig import Calibration, from_matrices, lens_model
+from loop_closure_ros.recordings.rig import Calibration, from_matrices
 
 DEPTH_SCALE_KEYS = ("DepthMapFactor", "RGBD.DepthMapFactor", "Preprocessing.depthmap_factor", "depthmap_factor")
 
@@ -31,9 +31,7 @@ def read_stella(document: Document, request: Request) -> Calibration:
     """Its keys are nested, or dotted as in its forerunner OpenVSLAM."""
     document = _dotted(document)
     lens = keys.prefixed(document, "Camera.")
-    model = lens.get("model", "")
-    lens_model(model)  # A model that is refused has other keys.
-    camera = keys.named_camera(lens, model, keys.size(document, request))
+    camera = keys.named_camera(lens, lens.get("model", ""), keys.size(document, request))
     calibration = Calibration(camera)
     if lens.get("setup") == "stereo":
         baseline = keys.values(lens, "focal_x_baseline")[0] / camera.fx

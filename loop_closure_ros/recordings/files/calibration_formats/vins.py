@@ -48,5 +48,8 @@ def _camera(document: Document, request: Request) -> Camera:
         intrinsics = keys.values(projection, "mu", "mv", "u0", "v0")
         return make_camera(size, intrinsics, model, keys.values(projection, "k2", "k3", "k4", "k5"))
     coefficients = keys.section(document, "distortion_parameters")
-    keys.values(coefficients, "k1", "k2", "p1", "p2")  # None of these may be left out.
+    distortion = keys.values(coefficients, "k1", "k2", "p1", "p2")  # None of these may be left out.
+    if family == "mei":
+        (xi,) = keys.values(keys.section(document, "mirror_parameters"), "xi")
+        return make_camera(size, keys.values(projection, "gamma1", "gamma2", "u0", "v0"), model, [xi, *distortion])
     return keys.named_camera(projection | coefficients, model, size)
