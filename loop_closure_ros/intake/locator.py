@@ -60,6 +60,10 @@ class Locator:
         buffer = self._chosen(optical_frame)
         return None if buffer is None else buffer.newest
 
+    def newest_stretch(self, optical_frame: str) -> Stretch | None:
+        buffer = self._chosen(optical_frame)
+        return None if buffer is None else buffer.newest_stretch
+
     def locate(self, stamp: int | None, optical_frame: str, hold: bool) -> Location:
         """Without a transform to the body, the camera itself is the body and has no odometry."""
         unlocated = Location(self._parameters.odom_frame, optical_frame)

@@ -23,6 +23,10 @@ class Stretch:
     body_frame: str
     timeline: Timeline
 
+    @property
+    def newest(self) -> Odometry:
+        return Odometry(self.timeline.stamps[-1], self.timeline.poses[-1], self.odom_frame, self.body_frame)
+
 
 class OdometryBuffer:
     def __init__(self, first: Odometry, troubles: Troubles, metric: bool) -> None:
@@ -33,6 +37,11 @@ class OdometryBuffer:
         self._doubtful: Step | None = None  # Too large for the speed so far. The next sample tells what it was.
         self.newest = first
         self._begin(first)
+
+    @property
+    def newest_stretch(self) -> Stretch:
+        """It lacks a sample that may be a stray one."""
+        return self._stretches[-1]
 
     def add(self, sample: Odometry) -> None:
         previous = self.newest

@@ -10,6 +10,7 @@ from loop_closure_ros.geometry.poses import Array, Pose, between
 from loop_closure_ros.intake.backlog import Backlog, Waiting
 from loop_closure_ros.intake.clocks import ImageClock, OffsetWatch
 from loop_closure_ros.intake.locator import Location, Locator
+from loop_closure_ros.intake.lookout import Lookout
 from loop_closure_ros.intake.odometry import Stretch
 from loop_closure_ros.intake.selection import Selector
 from loop_closure_ros.intake.sensors import equip
@@ -18,6 +19,7 @@ from loop_closure_ros.intake.working_size import to_working_size
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, frame_name
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose
+from loop_closure_ros.records.localisation import Latest
 from loop_closure_ros.troubles import Troubles
 
 RATE_SLACK = 0.9  # Or jitter would make a camera at just the highest rate lose every other frame.
@@ -37,14 +39,20 @@ class CameraStage:
     """Takes events in any interleaving and gives the same keyframes. Bad input is counted, reported and skipped.
 
     `on_frame` hears of every frame that has odometry, keyframe or not. Its id is that of the next keyframe.
+    Without a `lookout`, no pixel is touched while the odometry rests.
     """
 
     def __init__(
-        self, config: Config, first_session: int = 0, on_frame: Callable[[KeyframePose], None] | None = None
+        self,
+        config: Config,
+        first_session: int = 0,
+        on_frame: Callable[[KeyframePose], None] | None = None,
+        lookout: Lookout | None = None,
     ) -> None:
         self.counts: Counter[str] = Counter(frames=0, keyframes=0, dropped=0)
         self.troubles = Troubles(self.counts)
         self._on_frame = on_frame
+        self._lookout = lookout
         self._locator = Locator(config.odometry, self.troubles)
         self._clock = ImageClock(self.troubles)
         self._offset = OffsetWatch(self.troubles)
@@ -108,6 +116,18 @@ class CameraStage:
 
     def new_session(self) -> None:
         self._session = None
+
+    def latest(self) -> Latest:
+        """The newest odometry, which need not wait for an image."""
+        stretch = self._locator.newest_stretch(self._optical_frame)
+        session = None
+        if self._session is not None and self._session.stretch in (None, stretch):
+            session = self._config.robot, self._session.number
+        look = None if self._lookout is None else self._lookout.look
+        if stretch is None:
+            return Latest(self._clock.latest or 0, None, None, session, look)
+        odometry = stretch.newest
+        return Latest(odometry.stamp, odometry, stretch, session, look)
 
     def _add_frame(self, frame: Frame) -> None:
         number, clock = self.counts["frames"], self._clock
@@ -176,6 +196,7 @@ class CameraStage:
             return None
         try:
             keyframe = self._select(entry.frame, pose, session.selector)
+            self._keep_lookout(entry.frame, keyframe)
         except InputError as error:
             self.troubles.report("refused images", str(error))
             return None
@@ -188,6 +209,14 @@ class CameraStage:
             self.troubles.report("without odometry", f"{location.lack}; keyframes go on without odometry")
         preceding = [frame for number, frame in entry.preceding if number >= session.first_frame]
         return replace(keyframe, preceding=_working_images(preceding, keyframe.image.shape))
+
+    def _keep_lookout(self, frame: Frame, keyframe: Keyframe | None) -> None:
+        if self._lookout is None:
+            return
+        if keyframe is not None:
+            self._lookout.note(keyframe)
+        elif self._lookout.wants_keyframe(frame) and not self._config.keyframes.triggered:
+            self.force_keyframe()
 
     def _session_of(self, entry: Waiting, location: Location) -> _Session:
         session = self._session
