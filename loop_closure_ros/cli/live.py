@@ -39,7 +39,7 @@ def checked_name_arguments(args: argparse.Namespace) -> list[str]:
 
 
 def main(args: argparse.Namespace) -> int:
-    """Ends when told to, or with the status of the first node that ends."""
+    """Ends when told to, or when a node has ended that cannot be started again."""
     config = load_config(args.config, args.param, args.namespace)
     arguments = checked_name_arguments(args)
     stages = [stage for stage in STAGES if stage in args.nodes]

@@ -78,6 +78,27 @@ def test_only_an_argument_that_is_given_overrides_the_file(bench, tmp_path, argu
     interrupt(process)
 
 
+def test_a_killed_node_returns_to_its_map(bench):
+    process = launch(bench, "live.launch.py", "camera:=false", "namespace:=base")
+    opened = bench.listen(channels.MAP_OPENED, "/base")
+    for starts in (1, 2):
+        started = next(line for line in process.stdout if re.search(r"place_node-\d+\]: process started", line))
+        bench.wait(lambda starts=starts: len(opened) == starts)
+        os.kill(int(re.search(r"pid \[(\d+)\]", started)[1]), signal.SIGKILL)
+    bench.wait(lambda: len(opened) == 3)
+    assert len({path.data for path in opened}) == 1
+    os.killpg(process.pid, signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=60)[0]
+
+
+def test_a_node_that_refuses_its_parameters_is_not_restarted(bench, tmp_path):
+    file = tmp_path / "robot.yaml"
+    file.write_text("/**: {ros__parameters: {sensor: sonar}}")
+    log = launch(bench, "live.launch.py", "station:=false", f"params_file:={file}").communicate(timeout=PATIENCE)[0]
+    assert log.count("process started") == 1
+    assert "sonar" in log
+
+
 def test_a_missing_parameter_file_starts_no_node(bench):
     process = launch(bench, "live.launch.py", "params_file:=missing.yaml")
     log = process.communicate(timeout=PATIENCE)[0]

@@ -126,27 +126,22 @@ def test_views_and_services(bench, tmp_path):
         assert loop.id not in {each.id for each in kept.constraints()}
 
 
-def test_nodes_that_are_killed_rejoin(bench, tmp_path):
-    laps, settings = drive(2), (*EVERY_FRAME, f"map.path:={tmp_path}/map.db")
+def test_nodes_that_are_killed_are_restarted_and_go_on_with_their_map(bench, tmp_path):
+    laps = drive(2)
     acknowledged, paths = bench.listen(channels.KEYFRAME_POSES), bench.listen(channels.PATH)
-    camera = bench.start(*settings, stages=["camera"])
-    doomed = [bench.start(*settings, stages=[stage]) for stage in ("place", "pose_graph")]
-    bench.start(*settings, stages=["verification"])
-    bench.wait(lambda: bench.status("camera"))
-    bench.play_through(laps, 0, LAP + 6)
+    live = bench.start_all(*EVERY_FRAME)
+    assert bench.call(Trigger, "reset").success
+    opened = bench.play_through(laps, 0, LAP + 6)["map"]
 
-    for live in doomed:
-        os.kill(*live.nodes().values(), signal.SIGKILL)
-        assert live.wait() == 2
-    bench.start(*settings, stages=["place", "pose_graph"])
-    bench.play_through(laps, LAP + 6, LAP + 12)
+    for stage in ("place", "pose_graph", "verification"):
+        os.kill(live.nodes()[stage], signal.SIGKILL)
+    assert bench.play_through(laps, LAP + 6, LAP + 12)["map"] == opened
+    assert list(map(str, tmp_path.glob("ros/loop_closure_ros/*.db"))) == [opened]
     bench.wait(lambda: paths and len(paths[-1].poses) == LAP + 12)
     assert error_in_map(laps, LAP + 11, paths[-1].poses[-1].pose) < 0.1
 
-    camera.terminate()
-    camera.wait()
-    bench.reports.clear()
-    bench.start(*settings, stages=["camera"])
+    os.kill(live.nodes()["camera"], signal.SIGTERM)
+    bench.wait_for_status("camera", "keyframes", 0)
     bench.wait_for_status("camera", "sensor", "mono")
     assert bench.play_through(laps, LAP + 12, LAP + 20)["keyframes in map"] == str(LAP + 20)
     assert len({pose.id.session for pose in acknowledged}) == 2

@@ -12,6 +12,7 @@ from rclpy.timer import Timer
 
 from loop_closure_ros.intake.frame_conflicts import describe_renaming, map_frame_above
 from loop_closure_ros.nodes.common.diagnostics import Diagnostics
+from loop_closure_ros.nodes.common.resuming import with_open_map
 from loop_closure_ros.nodes.common.tuning import Tuning
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.loading import load_node_config
@@ -33,7 +34,7 @@ class StageNode(Node):
         self.diagnostics = Diagnostics(self)
         PACKAGE_LOGGER.setLevel(logging.INFO)
         PACKAGE_LOGGER.addHandler(self.diagnostics)
-        config = load_node_config(sys.argv, self.get_name(), self.get_namespace())
+        config = with_open_map(load_node_config(sys.argv, self.get_name(), self.get_namespace()))
         self._tuning = Tuning(self, name, config, self.configure)
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         limit_threads(self.config.threads)

@@ -12,6 +12,7 @@ from loop_closure_ros import msg
 from loop_closure_ros.errors import MapError
 from loop_closure_ros.geometry.similarity import to_pose
 from loop_closure_ros.nodes.common import channels
+from loop_closure_ros.nodes.common.resuming import note_open_map
 from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.nodes.conversion.basics import estimate_to_msg, pose_from_msg
 from loop_closure_ros.nodes.conversion.graph import change_to_msg, graph_edge_to_msg, withdrawn_edge_to_msg
@@ -90,6 +91,7 @@ class PlaceNode(StageNode):
 
     def _adopt(self, stage: PlaceStage) -> None:
         self.stage = stage
+        note_open_map(stage.config.map)
         self._places.changed()
         self._map_opened.publish(String(data=stage.config.map.path))
 
