@@ -1,6 +1,6 @@
 """Finding a lost robot from a single keyframe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -32,31 +32,37 @@ class Index(Protocol):
 
 
 def relocalise(
-    query: View,
-    description: Array,
+    queries: Sequence[View],
+    descriptions: Sequence[Array],
     index: Index,
     map_file: MapFile,
     limits: VerificationParameters,
     near: Region | None = None,
 ) -> Localisation | None:
-    """Verify each of the most similar keyframes by itself. None if none is decisive."""
+    """Verify each of the most similar keyframes by itself, for each view. None if none is decisive."""
     placed = map_poses(map_file)
     frames = frames_of_sessions(map_file)
-    searchable = _places_to_try(query.pose.id, index.keyframes, placed, frames)
+    searchable = _places_to_try(queries[0].pose.id, index.keyframes, placed, frames)
     if near is not None:
         searchable &= distances_outside(near, index.keyframes, placed) <= 0
-    similarity = np.where(searchable, index.similarities(description, searchable), 0)
 
     found = []
-    for slot in np.argsort(-similarity, kind="stable")[:CANDIDATES]:
-        view = sound_view(map_file, index.keyframes[slot]) if similarity[slot] > 0 else None
-        if view is None:
-            continue
-        candidate = Candidate(view, float(similarity[slot]))
-        match = verify_pair(query, candidate, prematch(query, view), SetupErrors(), limits)
-        if isinstance(match, Match) and is_decisive(match, limits):
-            found.append(_localisation(match, placed[view.pose.id]))
+    for query, description in zip(queries, descriptions, strict=True):
+        similarity = np.where(searchable, index.similarities(description, searchable), 0)
+        for candidate in _candidates(similarity, index.keyframes, map_file):
+            match = verify_pair(query, candidate, prematch(query, candidate.view), SetupErrors(), limits)
+            if isinstance(match, Match) and is_decisive(match, limits):
+                found.append(_localisation(match, placed[candidate.view.pose.id]))
     return _best(found, frames) if found else None
+
+
+def _candidates(similarity: Array, keyframes: Sequence[KeyframeId], map_file: MapFile) -> Iterator[Candidate]:
+    """Every view of the most similar keyframes."""
+    for slot in np.argsort(-similarity, kind="stable")[:CANDIDATES]:
+        for pose in map_file.view_poses(keyframes[slot]) if similarity[slot] > 0 else ():
+            view = sound_view(map_file, *pose.view_id)
+            if view is not None:
+                yield Candidate(view, float(similarity[slot]))
 
 
 def _places_to_try(

@@ -26,6 +26,7 @@ DEPTH_UNIT = 0.001  # Metres. Depth is stored as its logarithm, so one scale ser
 DEPTH_STEPS = 1000  # For each factor of e, which makes a step 0.1 %.
 JPEG_END = b"\xff\xd9"
 PNG_END = b"IEND\xaeB`\x82"
+CHECKSUM_BYTES = 4
 NPY_PREFIX = 10  # The magic string, the version and two bytes of header length.
 
 
@@ -50,18 +51,25 @@ def pack_array(array: Array) -> bytes:
 
 
 def unpack_array(blob: bytes) -> Array:
-    """An array that format 1 wrote has no checksum."""
+    (array,) = unpack_arrays(blob)
+    return array
+
+
+def unpack_arrays(blob: bytes) -> list[Array]:
+    """One or more, one after the other. An array that format 1 wrote has no checksum."""
     start = NPY_PREFIX + int.from_bytes(blob[NPY_PREFIX - 2 : NPY_PREFIX], "little")
     shape, dtype = _array_layout(blob[:start])
     count = math.prod(shape)
     end = start + count * dtype.itemsize
-    if len(blob) > end and blob[end:] != _checksum(memoryview(blob)[:end]):
+    checksum, rest = blob[end : end + CHECKSUM_BYTES], blob[end + CHECKSUM_BYTES :]
+    if checksum and checksum != _checksum(memoryview(blob)[:end]):
         raise ValueError("an array does not match its checksum")
-    return np.frombuffer(memoryview(blob)[start:end], dtype).reshape(shape).copy()
+    array = np.frombuffer(memoryview(blob)[start:end], dtype).reshape(shape).copy()
+    return [array, *unpack_arrays(rest)] if rest else [array]
 
 
 def _checksum(data: memoryview) -> bytes:
-    return zlib.crc32(data).to_bytes(4, "little")
+    return zlib.crc32(data).to_bytes(CHECKSUM_BYTES, "little")
 
 
 @lru_cache(maxsize=4096)  # Parsing a header takes far longer than copying the array.

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from loop_closure_ros.consistency.network import Network
@@ -59,17 +59,25 @@ class MapKeeper:
         return change
 
     def store(
-        self, keyframe: Keyframe, view: View, description: Array, change: GraphChange, deepened: View | None
+        self,
+        keyframe: Keyframe,
+        views: Sequence[View],
+        descriptions: Sequence[Array],
+        change: GraphChange,
+        deepened: Iterable[View],
     ) -> None:
         """Write a keyframe with what its step changed, in one transaction."""
+        newest = {view.pose.view: view for view in views}
         with self.file.atomically():
-            self.file.add(keyframe, view, description)
-            if deepened is not None and deepened.pose.id in self.file:
-                self.file.set_inverse_depths(deepened)
+            self.file.add(keyframe, views, descriptions)
+            for view in deepened:
+                if view.pose.id in self.file:
+                    self.file.set_inverse_depths(view)
             for pose in change.keyframes[:-1]:
                 self.file.set_mount(pose)
+                view = newest[pose.view]
                 if view.features.inverse_depths is None:
-                    self.file.drop_inverse_depths(pose.id, and_calibration=view.camera is None)
+                    self.file.drop_inverse_depths(pose.view_id, and_calibration=view.camera is None)
             self.file.apply(change)
 
     def add_loops(self, loops: Iterable[LoopConstraint], edges: Iterable[Edge]) -> None:

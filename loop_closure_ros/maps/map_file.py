@@ -4,10 +4,12 @@ import json
 import logging
 import sqlite3
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,12 +23,13 @@ from loop_closure_ros.maps.encoding import (
     pack_image,
     pack_matrix,
     unpack_array,
+    unpack_arrays,
     unpack_image,
     unpack_matrix,
     whole_image,
 )
 from loop_closure_ros.records.edges import Edge, GraphChange
-from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
+from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View, ViewId
 from loop_closure_ros.records.loops import LoopConstraint, Retraction
 from loop_closure_ros.records.places import NamedPlace
 
@@ -42,6 +45,7 @@ class MapFile:
     """Any number of readers may share a file with its one writer. A reader sees the keyframes stored when it opened.
 
     Without a path, the map is temporary. Each method that writes is one transaction.
+    A rig's keyframe has several views. A method that takes a `view` reads the first if none is named.
     """
 
     def __init__(self, path: str | Path = "", read_only: bool = False) -> None:
@@ -49,7 +53,7 @@ class MapFile:
         self.read_only = read_only
         self.damaged: set[KeyframeId] = set()  # Those found so far.
         self._database = Database(self.path, read_only)
-        self._views: OrderedDict[KeyframeId, View] = OrderedDict()
+        self._views: OrderedDict[ViewId, View] = OrderedDict()
         self._features = ""
         try:
             self._read_keyframes()
@@ -88,34 +92,42 @@ class MapFile:
         """Every keyframe, in the order of storing."""
         return list(self._poses.values())
 
-    def view(self, keyframe: KeyframeId) -> View:
-        view = self._views.get(keyframe)
-        if view is None:
+    def view_poses(self, keyframe: KeyframeId) -> list[KeyframePose]:
+        """One for each view, with that camera's mount."""
+        row = self._row(keyframe)
+        return [self._poses[row], *self._other_poses.get(row, ())]
+
+    def view(self, keyframe: KeyframeId, view: int | None = None) -> View:
+        pose = self._view_pose(keyframe, view)
+        found = self._views.get(pose.view_id)
+        if found is None:
             if self.read_only and self.properties().get("features", "") != self._features:
                 raise MapError(f"{self._database.name} was converted to other features while in use; open it again")
-            decode = partial(rows.read_view, self._poses[self._row(keyframe)])
-            view = self._read_one(decode, rows.VIEW, keyframe, self._features)
-        self.remember(view)
-        return view
+            found = self._read_one(partial(rows.read_view, pose), rows.VIEW, keyframe, pose.view, self._features)
+        self.remember(found)
+        return found
 
     def remember(self, view: View) -> None:
         """`view` gives this one for as long as it is among the most recently used."""
-        self._views[view.pose.id] = view
-        self._views.move_to_end(view.pose.id)
+        self._views[view.pose.view_id] = view
+        self._views.move_to_end(view.pose.view_id)
         if len(self._views) > CACHED_VIEWS:
             self._views.popitem(last=False)
 
-    def image(self, keyframe: KeyframeId) -> Array:
-        return self._read_one(lambda image, *_: unpack_image(image), rows.IMAGES, keyframe)
+    def image(self, keyframe: KeyframeId, view: int | None = None) -> Array:
+        view = self._view_pose(keyframe, view).view
+        return self._read_one(lambda image, *_: unpack_image(image), rows.IMAGES, keyframe, view)
 
-    def jpeg(self, keyframe: KeyframeId) -> bytes:
-        return self._read_one(lambda image, *_: whole_image(image), rows.IMAGES, keyframe)
+    def jpeg(self, keyframe: KeyframeId, view: int | None = None) -> bytes:
+        view = self._view_pose(keyframe, view).view
+        return self._read_one(lambda image, *_: whole_image(image), rows.IMAGES, keyframe, view)
 
-    def keyframe(self, keyframe: KeyframeId) -> Keyframe:
-        """The keyframe as it was stored, but for the compression of its images."""
-        query = "SELECT image FROM preceding_images WHERE keyframe = ? ORDER BY position"
-        preceding = tuple(self._database.read(unpack_image, query, self._row(keyframe)))
-        return self._read_one(partial(rows.read_keyframe, self.view(keyframe), preceding), rows.IMAGES, keyframe)
+    def keyframe(self, keyframe: KeyframeId, view: int | None = None) -> Keyframe:
+        """One view's images as they were stored, but for their compression."""
+        view = self._view_pose(keyframe, view).view
+        preceding = tuple(self._database.read(unpack_image, rows.PRECEDING, self._row(keyframe), view))
+        decode = partial(rows.read_keyframe, self.view(keyframe, view), preceding)
+        return self._read_one(decode, rows.IMAGES, keyframe, view)
 
     def unless_damaged(self, read: Callable[[KeyframeId], T], keyframe: KeyframeId) -> T | None:
         """What `read` gives. A damaged keyframe gives None, with one warning."""
@@ -128,10 +140,10 @@ class MapFile:
             logger.warning("going on without keyframe %s: %s", keyframe, error)
             return None
 
-    def descriptions(self, keyframes: Iterable[KeyframeId]) -> Iterator[Array]:
-        """In the given order."""
+    def descriptions(self, keyframes: Iterable[KeyframeId]) -> Iterator[list[Array]]:
+        """In the given order, each with one for every view."""
         query = "SELECT description FROM json_each(?) LEFT JOIN descriptions ON keyframe = value"
-        return self._database.read(unpack_array, query, json.dumps(list(map(self._row, keyframes))))
+        return self._database.read(unpack_arrays, query, json.dumps(list(map(self._row, keyframes))))
 
     def model(self) -> dict[str, Array]:
         """The back end's learned state."""
@@ -169,24 +181,27 @@ class MapFile:
         """`T_map_body` as the pose graph last gave it. The newest keyframes may be missing."""
         return dict(pair for pair in self._database.read(self._read_corrected, "SELECT * FROM graph") if pair)
 
-    def add(self, keyframe: Keyframe, view: View, description: Array) -> None:
+    def add(self, keyframe: Keyframe, views: Sequence[View], descriptions: Sequence[Array]) -> None:
+        """With a view and a description for each of `keyframe.views`."""
         with self.atomically(), self._database.transaction() as sql:
-            row = _put(sql, "keyframes", None, *rows.pose_columns(view.pose))
-            self._poses[row], self._rows[view.pose.id] = view.pose, row
-            self.set_view(view)
-            _put(sql, "view_images", row, 0, *rows.image_columns(keyframe))
-            _put(sql, "descriptions", row, pack_array(description))
-            for position, image in enumerate(keyframe.preceding):
-                _put(sql, "preceding_images", row, position, pack_image(image))
-        self.remember(view)
+            row = _put(sql, "keyframes", None, *rows.pose_columns(views[0].pose))
+            self._note_poses(row, [view.pose for view in views])
+            self.set_descriptions(views[0].pose.id, descriptions)
+            for images, view in zip(keyframe.views, views, strict=True):
+                self.set_view(view)
+                _put(sql, "view_images", row, view.pose.view, *rows.image_columns(images))
+                for position, image in enumerate(images.preceding, rows.POSITIONS_PER_VIEW * view.pose.view):
+                    _put(sql, "preceding_images", row, position, pack_image(image))
+        for view in views:
+            self.remember(view)
 
     def copy_keyframe(self, source: "MapFile", keyframe: KeyframeId, new_id: KeyframeId) -> None:
         """Add another map's keyframe under a new id, without encoding anything again."""
         source_row = source._row(keyframe)
-        pose = replace(source._poses[source_row], id=new_id)
+        poses = [replace(pose, id=new_id) for pose in source.view_poses(keyframe)]
         with self.atomically(), self._database.transaction() as sql:
-            row = _put(sql, "keyframes", None, *rows.pose_columns(pose))
-            self._poses[row], self._rows[new_id] = pose, row
+            row = _put(sql, "keyframes", None, *rows.pose_columns(poses[0]))
+            self._note_poses(row, poses)
             for table in KEYFRAME_PARTS:
                 query = f"SELECT * FROM {table} WHERE keyframe = ?"
                 for columns in source._database.read(lambda _, *columns: columns, query, source_row):
@@ -197,8 +212,11 @@ class MapFile:
         with self.atomically(), self._database.transaction() as sql:
             for keyframe in keyframes:
                 sql.execute("DELETE FROM keyframes WHERE id = ?", (self._row(keyframe),))
-                del self._poses[self._rows.pop(keyframe)]
-                self._views.pop(keyframe, None)
+                for pose in self.view_poses(keyframe):
+                    self._views.pop(pose.view_id, None)
+                row = self._rows.pop(keyframe)
+                del self._poses[row]
+                self._other_poses.pop(row, None)
 
     def apply(self, change: GraphChange) -> None:
         """Store what a change does to the edges between stored keyframes, and delete the keyframes that it culls."""
@@ -241,40 +259,43 @@ class MapFile:
 
     def set_view(self, view: View) -> None:
         """Its features are of the kind that the property `features` names, and replace all others."""
-        row = self._row(view.pose.id)
+        key = self._row(view.pose.id), view.pose.view
         with self._database.transaction() as sql:
             for table in ("view_features", "inverse_depths"):
-                sql.execute(f"DELETE FROM {table} WHERE keyframe = ?", (row,))
-            _put(sql, "views", row, 0, *rows.view_columns(view))
-            _put(sql, "view_features", row, 0, self._features, *rows.feature_columns(view.features))
+                sql.execute(f"DELETE FROM {table} WHERE keyframe = ? AND view = ?", key)
+            _put(sql, "views", *key, *rows.view_columns(view))
+            _put(sql, "view_features", *key, self._features, *rows.feature_columns(view.features))
             self.set_inverse_depths(view)
-        self._views.pop(view.pose.id, None)
+        self._views.pop(view.pose.view_id, None)
 
     def set_inverse_depths(self, view: View) -> None:
         if view.features.inverse_depths is not None:
             with self._database.transaction() as sql:
                 depths = pack_array(view.features.inverse_depths)
-                _put(sql, "inverse_depths", self._row(view.pose.id), 0, self._features, depths)
-            self.remember(replace(view, pose=self._poses[self._row(view.pose.id)]))
+                _put(sql, "inverse_depths", self._row(view.pose.id), view.pose.view, self._features, depths)
+            self.remember(replace(view, pose=self._view_pose(*view.pose.view_id)))
 
     def set_mount(self, pose: KeyframePose) -> None:
         row = self._row(pose.id)
         with self._database.transaction() as sql:
-            sql.execute("UPDATE views SET T_body_camera = ? WHERE keyframe = ?", (pack_matrix(pose.T_body_camera), row))
-        self._poses[row] = pose
-        self._views.pop(pose.id, None)
+            query = "UPDATE views SET T_body_camera = ? WHERE keyframe = ? AND view = ?"
+            sql.execute(query, (pack_matrix(pose.T_body_camera), row, pose.view))
+        self._note_poses(row, [pose if each.view == pose.view else each for each in self.view_poses(pose.id)])
+        self._views.pop(pose.view_id, None)
 
-    def drop_inverse_depths(self, keyframe: KeyframeId, and_calibration: bool) -> None:
+    def drop_inverse_depths(self, view: ViewId, and_calibration: bool) -> None:
         """They rest on a set-up that has proved wrong."""
+        key = self._row(view.keyframe), view.view
         with self._database.transaction() as sql:
-            sql.execute("DELETE FROM inverse_depths WHERE keyframe = ?", (self._row(keyframe),))
+            sql.execute("DELETE FROM inverse_depths WHERE keyframe = ? AND view = ?", key)
             if and_calibration:
-                sql.execute("UPDATE views SET camera = NULL WHERE keyframe = ?", (self._row(keyframe),))
-        self._views.pop(keyframe, None)
+                sql.execute("UPDATE views SET camera = NULL WHERE keyframe = ? AND view = ?", key)
+        self._views.pop(view, None)
 
-    def set_description(self, keyframe: KeyframeId, description: Array) -> None:
+    def set_descriptions(self, keyframe: KeyframeId, descriptions: Iterable[Array]) -> None:
+        """One for each view."""
         with self._database.transaction() as sql:
-            _put(sql, "descriptions", self._row(keyframe), pack_array(description))
+            _put(sql, "descriptions", self._row(keyframe), b"".join(map(pack_array, descriptions)))
 
     def set_properties(self, **properties: str) -> None:
         with self._database.transaction() as sql:
@@ -317,6 +338,18 @@ class MapFile:
             raise MapError(f"{self._database.name} holds no keyframe {keyframe}")
         return self._rows[keyframe]
 
+    def _view_pose(self, keyframe: KeyframeId, view: int | None) -> KeyframePose:
+        for pose in self.view_poses(keyframe):
+            if view in (None, pose.view):
+                return pose
+        raise MapError(f"{self._database.name} holds no view {view} of keyframe {keyframe}")
+
+    def _note_poses(self, row: int, poses: Sequence[KeyframePose]) -> None:
+        self._rows[poses[0].id] = row
+        self._poses[row] = poses[0]
+        if len(poses) > 1:
+            self._other_poses[row] = poses[1:]
+
     def _read_one(self, decode: Callable[..., T], query: str, keyframe: KeyframeId, *values: Any) -> T:
         found = list(self._database.read(decode, query, self._row(keyframe), *values))
         if not found:
@@ -324,8 +357,12 @@ class MapFile:
         return found[0]
 
     def _read_keyframes(self) -> None:
-        self._poses = dict(self._database.read(rows.read_pose, rows.POSES))
-        self._rows = {pose.id: row for row, pose in self._poses.items()}
+        found = list(self._database.read(rows.read_pose, rows.POSES))
+        self._rows: dict[KeyframeId, int] = {}
+        self._poses: dict[int, KeyframePose] = {}  # By row: that of the first view.
+        self._other_poses: dict[int, Sequence[KeyframePose]] = {}
+        for row, views in groupby(found, itemgetter(0)):
+            self._note_poses(row, [pose for _, pose in views])
         self._features = self.properties().get("features", "")
 
 

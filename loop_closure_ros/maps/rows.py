@@ -34,13 +34,16 @@ Columns = tuple[Any, ...]
 _unpack_mount = lru_cache(maxsize=64)(unpack_matrix)
 
 
-POSES = """SELECT id, robot, session, number, frame, stamp, T_odom_body, views.T_body_camera, odom_frame, body_frame
-    FROM keyframes LEFT JOIN views ON keyframe = id AND view = 0 ORDER BY id"""
+POSITIONS_PER_VIEW = 100  # In `preceding_images`, which has no column for the view.
+POSES = """SELECT id, robot, session, number, frame, stamp, T_odom_body, views.T_body_camera, odom_frame, body_frame,
+    view FROM keyframes LEFT JOIN views ON keyframe = id ORDER BY id, view"""
 VIEW = """SELECT width, height, camera, unit, velocity, pixels, sigmas, descriptors,
-    (SELECT inverse_depths FROM inverse_depths WHERE keyframe = ?1 AND view = 0 AND kind = ?2)
-    FROM views JOIN view_features USING (keyframe, view) WHERE keyframe = ?1 AND view = 0 AND kind = ?2"""
+    (SELECT inverse_depths FROM inverse_depths WHERE keyframe = ?1 AND view = ?2 AND kind = ?3)
+    FROM views JOIN view_features USING (keyframe, view) WHERE keyframe = ?1 AND view = ?2 AND kind = ?3"""
 IMAGES = """SELECT image, depth, right_image, right_camera, T_camera_right FROM view_images
-    WHERE keyframe = ? AND view = 0"""
+    WHERE keyframe = ? AND view = ?"""
+PRECEDING = f"""SELECT image FROM preceding_images WHERE keyframe = ? AND position / {POSITIONS_PER_VIEW} = ?
+    ORDER BY position"""
 
 
 def pose_columns(pose: KeyframePose) -> Columns:
@@ -50,10 +53,10 @@ def pose_columns(pose: KeyframePose) -> Columns:
 
 def read_pose(row: int, *columns: Any) -> tuple[int, KeyframePose]:
     """What most keyframes have in common is held once."""
-    robot, session, number, frame, stamp, T_odom_body, T_body_camera, *frames = columns
+    robot, session, number, frame, stamp, T_odom_body, T_body_camera, odom_frame, body_frame, view = columns
     keyframe = KeyframeId(intern(robot), session, number)
     transforms = optional(unpack_matrix, T_odom_body), _unpack_mount(T_body_camera)
-    return row, KeyframePose(keyframe, frame, stamp, *transforms, *map(intern, frames))
+    return row, KeyframePose(keyframe, frame, stamp, *transforms, intern(odom_frame), intern(body_frame), view)
 
 
 def view_columns(view: View) -> Columns:

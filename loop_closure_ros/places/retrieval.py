@@ -2,13 +2,15 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from loop_closure_ros.consistency.network import Ways
-from loop_closure_ros.geometry.poses import Array, inverse
+from loop_closure_ros.geometry.poses import Array, Pose
 from loop_closure_ros.places.index import PlaceIndex
+from loop_closure_ros.places.view_pairs import view_distances
 from loop_closure_ros.records.edges import Edge
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, SessionId
 
@@ -67,30 +69,43 @@ class Retrieval:
             return {}
         slots = self._sessions[last.source.session_id]
         steps = query.number - last.target.number
-        centre = self._rank(last.source) + steps
+        heads_back = last.S_source_target[:3, :3].trace() < 0  # Turned by more than 120 degrees.
+        centre = self._rank(last.source) + (-steps if heads_back else steps)
         spread = FOLLOWING_SPREAD * max(steps, 1) ** 0.5
         ranks = range(max(0, int(centre - 3 * spread)), min(len(slots), int(centre + 3 * spread)))
         return {
             slots[rank]: np.exp(-(((rank - centre) / spread) ** 2) / 2) for rank in ranks if searchable[slots[rank]]
         }
 
-    def nearest(self, query: KeyframePose, ways: Ways, scene_range: float, searchable: Array) -> list[Nearest]:
+    def nearest(
+        self, queries: Sequence[KeyframePose], ways: Ways, scene_range: float, searchable: Array
+    ) -> list[Nearest]:
         """The keyframe whose view is most like the predicted one, and the best of an earlier pass.
 
         They need no similarity, and so help in poor light.
         """
-        T_camera_body = inverse(query.T_body_camera)
-        axes, centres = (T_camera_body[:3] @ ways.S_start_keyframes @ query.T_body_camera[:, 2:]).transpose(2, 0, 1)
-        turned = np.arctan2(np.hypot(axes[:, 0], axes[:, 1]), axes[:, 2])
-        distances = turned + np.sqrt((centres**2).sum(axis=1)) / scene_range
+
+        def least_distances(S_query_matches: Array, mounts: Sequence[Pose]) -> Array:
+            pairs = ((query.T_body_camera, mount) for query in queries for mount in mounts)
+            return np.minimum.reduce([view_distances(S_query_matches, *pair, scene_range) for pair in pairs])
+
+        one_camera = len(queries) == 1 and not self.index.has_rigs
+        mounts = [queries[0].T_body_camera] if one_camera else list(self.index.mounts.values())
+        distances = least_distances(ways.S_start_keyframes, mounts) if mounts else np.zeros(0)
         near = np.flatnonzero(distances < MAX_VIEW_DISTANCE)
         found: list[Nearest] = []
         for rank in near[distances[near].argsort()]:
             slot = self._slots.get(ways.keyframe(rank))
-            if slot is not None and searchable[slot] and (not found or slot < found[0].slot - OTHER_PASS):
-                found.append(Nearest(slot, float(distances[rank])))
-                if len(found) == 2:
-                    break
+            if slot is None or not searchable[slot] or (found and slot >= found[0].slot - OTHER_PASS):
+                continue
+            distance = distances[rank]
+            if not one_camera:  # A keyframe need not have a view from every mount.
+                own_mounts = [pose.T_body_camera for pose in self.index.view_poses(slot)]
+                (distance,) = least_distances(ways.S_start_keyframes[rank : rank + 1], own_mounts)
+            if distance < MAX_VIEW_DISTANCE:
+                found.append(Nearest(slot, float(distance)))
+            if len(found) == 2:
+                break
         return found
 
     def _peaks(self, similarity: Array, count: int) -> list[int]:

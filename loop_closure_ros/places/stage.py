@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from loop_closure_ros.consistency.judge import Judge, graph_edge
 from loop_closure_ros.errors import MapError
 from loop_closure_ros.features.extraction import Extractor
@@ -31,8 +29,7 @@ from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, SessionId, 
 from loop_closure_ros.records.localisation import Localisation, Region
 from loop_closure_ros.records.loops import Candidate, Decision, LoopCandidates, Retraction, Verdict
 from loop_closure_ros.stopwatch import Stopwatch
-from loop_closure_ros.tracking.self_checks import SelfChecks
-from loop_closure_ros.tracking.tracker import Tracked, Tracker
+from loop_closure_ros.tracking.rig import RigTracked, RigTracker
 
 NOT_OF_THE_INDEX = ("keyframes", "odometry", "features", "search", "verification", "graph", "link", "use_sim_time")
 
@@ -45,10 +42,15 @@ class Prepared:
 
     keyframe: Keyframe
     view: View
-    tracked: Tracked | None = None
+    tracked: RigTracked | None = None
     change: GraphChange = field(default_factory=GraphChange)
-    described: tuple[Backend, Array] | None = None  # Kept from searching to storing, unless the back end changes.
+    described: tuple[Backend, list[Array]] | None = None  # Kept from searching to storing, unless the back end changes.
     similarity: Array | None = None  # To each searchable keyframe, once searched.
+    others: list[View] = field(default_factory=list)  # Those of `keyframe.others`.
+
+    @property
+    def views(self) -> list[View]:
+        return [self.view, *self.others]
 
 
 class PlaceStage:
@@ -101,7 +103,7 @@ class PlaceStage:
         self.config = self.backend.config = config
         for session in self._sessions.values():
             session.judge.limits = config.verification
-            session.tracker.noise.parameters = config.odometry
+            session.tracker.configure(config.odometry)
 
     def is_current(self, session: SessionId) -> bool:
         """Whether the newest keyframe that this stage has had from the robot is of this session."""
@@ -112,17 +114,19 @@ class PlaceStage:
 
     def prepare(self, keyframe: Keyframe) -> Prepared:
         """Extract the features."""
-        return Prepared(keyframe, self._extractor.view(keyframe))
+        view, *others = map(self._extractor.view, keyframe.views)
+        return Prepared(keyframe, view, others=others)
 
     def track(self, prepared: Prepared) -> None:
         """Measure the step from the predecessor, and add the keyframe to the network."""
         session = self._session_of(prepared.view.pose.id)
         if prepared.view.pose.id.number and not session.tracker.has_begun:
-            session.resume(self.map, prepared.view.pose)
-        tracked = prepared.tracked = session.tracker.track(prepared.view)
-        prepared.view = tracked.view
+            session.resume(self.map, [view.pose for view in prepared.views])
+        lags = [images.lag for images in prepared.keyframe.views]
+        tracked = prepared.tracked = session.tracker.track(prepared.views, lags)
+        prepared.view, *prepared.others = (camera.view for camera in tracked.cameras)
         session.step_overlap = tracked.overlap
-        prepared.change = self._keeper.connect(tracked.view.pose, tracked.edges, tracked.revised)
+        prepared.change = self._keeper.connect(prepared.view.pose, tracked.edges, tracked.revised)
         if tracked.kind is not None:
             self.counts[f"steps.{tracked.kind.value}"] += 1
         if tracked.invalidates_loops:
@@ -132,9 +136,12 @@ class PlaceStage:
 
     def recall(self, keyframe: KeyframeId) -> Prepared:
         """A stored keyframe, ready for `propose`."""
-        (description,) = self.map.descriptions([keyframe])
-        view = view_with_depths(self.map, keyframe)
-        return Prepared(self.map.keyframe(keyframe), view, described=(self.backend, description))
+        (descriptions,) = self.map.descriptions([keyframe])
+        view_ids = [pose.view_id for pose in self.map.view_poses(keyframe)]
+        view, *others = (view_with_depths(self.map, *each) for each in view_ids)
+        images, *other_images = (self.map.keyframe(*each) for each in view_ids)
+        images = replace(images, others=tuple(other_images))
+        return Prepared(images, view, described=(self.backend, descriptions), others=others)
 
     def propose(self, prepared: Prepared, among: Array | bool = True) -> LoopCandidates:
         """Search the index, and the graph around the predicted pose. `among` is a mask of the slots."""
@@ -145,29 +152,31 @@ class PlaceStage:
             first_recent = min(first_recent, prepared.tracked.oldest_in_view)
         searchable = self._retrieval.searchable(query.id, first_recent) & among
         searchable = self._hints.narrow(query, searchable)
-        similarity = self._retrieval.index.search(query.id, self._description(prepared), searchable)
-        prepared.similarity = np.where(searchable, similarity, 0)
+        poses = [view.pose for view in prepared.views]
+        search = self._retrieval.index.search(poses, self._descriptions(prepared), searchable)
+        prepared.similarity = search.similarity
 
         count = self.config.search.candidates
-        found = proposals(prepared.view, session, self._retrieval, prepared.similarity, searchable, count)
+        found = proposals(prepared.views, session, self._retrieval, search, searchable, count)
         session.predicted = next((each.keyframe for each in found if each.predicted), None)
         candidates = []
         for each in found:
-            view = sound_view(self.map, each.keyframe)
-            if view is not None:
-                candidates.append(Candidate(view, each.similarity, each.prior, each.continues))
+            for pair in each.pairs:
+                view = sound_view(self.map, *pair.match.view_id)
+                if view is not None:
+                    candidates.append(Candidate(view, each.similarity, each.prior, each.continues, pair.query.view))
         self.counts.update(keyframes=1, candidates=len(candidates))
-        return LoopCandidates(prepared.view, tuple(candidates), session.tracker.checks.errors)
+        return LoopCandidates(prepared.view, tuple(candidates), session.tracker.errors, tuple(prepared.others))
 
     def store(self, prepared: Prepared) -> None:
         """When this returns, the keyframe is on the disk and may be acknowledged."""
         keyframe = prepared.view.pose.id
         if not self._keeper.is_mapping or keyframe in self.map:
             return
-        description = self._description(prepared)
-        deepened = None if prepared.tracked is None else prepared.tracked.deepened
+        descriptions = self._descriptions(prepared)
+        deepened = [] if prepared.tracked is None else prepared.tracked.deepened
         with self.cpu("store"):
-            self._keeper.store(prepared.keyframe, prepared.view, description, prepared.change, deepened)
+            self._keeper.store(prepared.keyframe, prepared.views, descriptions, prepared.change, deepened)
         self.counts["stored"] += 1
         self._admit(self._session_of(keyframe).culling.stored(keyframe))
 
@@ -230,7 +239,8 @@ class PlaceStage:
     def relocalise(self, prepared: Prepared, near: Region | None = None) -> Localisation | None:
         """Search the whole map for one keyframe, trusting no odometry. None if not found. Changes nothing."""
         index = self._retrieval.index
-        found = relocalise(prepared.view, self._description(prepared), index, self.map, self.config.verification, near)
+        descriptions = self._descriptions(prepared)
+        found = relocalise(prepared.views, descriptions, index, self.map, self.config.verification, near)
         self.counts["relocalised" if found else "not relocalised"] += 1
         return found
 
@@ -255,7 +265,7 @@ class PlaceStage:
         if session is None or session.id != keyframe.session_id:
             if session is not None:
                 self._end(session)
-            tracker = Tracker(self.config.odometry, SelfChecks() if session is None else session.tracker.checks)
+            tracker = RigTracker(self.config.odometry, {} if session is None else session.tracker.checks)
             judge = Judge(self._keeper.network, self.config.verification)
             session = self._sessions[keyframe.robot] = Session(keyframe.session_id, tracker, judge)
         session.newest = keyframe.number
@@ -293,8 +303,9 @@ class PlaceStage:
                 with self.cpu("training"):
                     self._retrieval.index.train()
 
-    def _description(self, prepared: Prepared) -> Array:
+    def _descriptions(self, prepared: Prepared) -> list[Array]:
         backend = self.backend
         if prepared.described is None or prepared.described[0] is not backend:
-            prepared.described = backend, backend.describe(prepared.keyframe, prepared.view.features)
+            views = zip(prepared.keyframe.views, prepared.views, strict=True)
+            prepared.described = backend, [backend.describe(images, view.features) for images, view in views]
         return prepared.described[1]

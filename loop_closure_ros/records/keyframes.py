@@ -28,6 +28,11 @@ class KeyframeId(NamedTuple):
         return f"{self.robot}/{self.session}/{self.number}"
 
 
+class ViewId(NamedTuple):
+    keyframe: KeyframeId
+    view: int
+
+
 @dataclass(frozen=True)
 class KeyframePose:
     """Which keyframe, when and where. Without odometry, the body frame is the optical frame."""
@@ -39,6 +44,19 @@ class KeyframePose:
     T_body_camera: Pose = field(default_factory=lambda: np.eye(4))
     odom_frame: str = "odom"
     body_frame: str = "camera"
+    view: int = 0  # The camera of a rig that `T_body_camera` places. All other fields are the same for each.
+
+    @property
+    def view_id(self) -> ViewId:
+        return ViewId(self.id, self.view)
+
+
+@dataclass(frozen=True)
+class Lag:
+    """From a keyframe's stamp to that of one of its images. The view's `T_body_camera` includes the motion."""
+
+    nanoseconds: int = 0
+    T_body_then: Pose = field(default_factory=lambda: np.eye(4))
 
 
 @dataclass(frozen=True)
@@ -53,6 +71,12 @@ class Keyframe:
     right_camera: Camera | None = None
     T_camera_right: Pose | None = None
     preceding: tuple[Array, ...] = ()  # The camera frames just before, oldest first, for back ends that want them.
+    lag: Lag = Lag()
+    others: tuple["Keyframe", ...] = ()  # The same moment from a rig's other cameras, by rising `pose.view`.
+
+    @property
+    def views(self) -> tuple["Keyframe", ...]:
+        return self, *self.others
 
 
 @dataclass(frozen=True)
@@ -84,7 +108,7 @@ class Unit(Enum):
 
 @dataclass(frozen=True)
 class View:
-    """All that geometry needs of a keyframe."""
+    """All that geometry needs of one camera's view of a keyframe."""
 
     pose: KeyframePose
     size: tuple[int, int]  # Width and height.

@@ -59,6 +59,7 @@ class Candidate:
     similarity: float
     prior: Prior | None = None
     continues: bool = False  # It lies where a run of loops leads.
+    query_view: int = 0  # The camera whose new view is compared with it.
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,10 @@ class LoopCandidates:
     query: View
     candidates: tuple[Candidate, ...] = ()  # In the order in which to try them.
     setup: SetupErrors = SetupErrors()
+    others: tuple[View, ...] = ()  # The query's views from a rig's other cameras.
+
+    def query_of(self, candidate: Candidate) -> View:
+        return next((view for view in self.others if view.pose.view == candidate.query_view), self.query)
 
 
 class Evidence(NamedTuple):

@@ -99,6 +99,7 @@ def _full_pose(match: View, query: View, found: Adjustment, setup: SetupErrors) 
         scale_variance = 0.0
     unit_sigma = UNIT_SIGMAS[match.unit] if found.scale_variance < UNMEASURED else 2 * UNIT_SIGMAS[Unit.ODOMETRY]
     own = MODEL_SIGMAS**2 * covariance + unit_sigma**2 * np.outer(along, along) + setup.of_edge(found.T_a_b)
+    own += _between_mounts(match, query, setup)
     edge = _edge(match, query, found.T_a_b, own, found.scale, scale_variance)
 
     metres = _metres_per_unit(match, query, found)
@@ -135,11 +136,22 @@ def _setup_error(match: View, query: View, T_a_b: Pose, setup: SetupErrors) -> A
     """What errors of the mount, the lens and the clock add. Both views share them, so they partly cancel."""
     carried = adjoint(inverse(T_a_b))
     mount = propagated(np.eye(6) - carried, isotropic(setup.mount_metres, setup.mount_radians))
+    mount += _between_mounts(match, query, setup)
     lens = isotropic(setup.focal_share * distance(T_a_b), setup.focal_share * angle(T_a_b))
     lag = setup.clock_seconds * (query.velocity - carried @ match.velocity)
     jitter = np.stack([query.velocity, match.velocity]).reshape(2, 2, 3)
     speeds = np.sqrt((jitter**2).sum(axis=2).mean(axis=0))
     return mount + lens + np.outer(lag, lag) + isotropic(*(setup.clock_seconds / 3 * speeds))
+
+
+def _between_mounts(match: View, query: View, setup: SetupErrors) -> Array:
+    """Two cameras of a rig err each in its own way. In an arbitrary unit, even their distance is unknown."""
+    if match.pose.view == query.pose.view:
+        return np.zeros((6, 6))
+    metres = setup.mount_metres
+    if Unit.ARBITRARY in (match.unit, query.unit):
+        metres += distance(between(match.pose.T_body_camera, query.pose.T_body_camera)) / 2
+    return isotropic(metres, setup.mount_radians)
 
 
 def _bearing(match: View, query: View, found: Adjustment, setup: SetupErrors) -> tuple[Pose, Array]:

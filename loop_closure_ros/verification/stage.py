@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 from loop_closure_ros.consistency.evidence import is_decisive
 from loop_closure_ros.consistency.gate import coincidence, passes_gate
@@ -9,9 +10,12 @@ from loop_closure_ros.features.correspondences import Prematch, prematch
 from loop_closure_ros.parameters.verification import VerificationParameters
 from loop_closure_ros.records.loops import Candidate, Kind, LoopCandidates, Match, Rejection, Verdict
 from loop_closure_ros.verification.pair import verify_pair
+from loop_closure_ros.verification.rig import joined_matches
 
 GREAT_PREMATCH = 20.0  # Such a candidate is verified before any other is looked at.
 OTHER_SESSION_WEIGHT = 3.0  # A loop into another session also ties this one to the map.
+
+Looks = list[tuple[Candidate, Prematch]]  # At one stored keyframe: for each pair of views, the best first.
 
 
 class VerificationStage:
@@ -23,13 +27,17 @@ class VerificationStage:
 
     def verify(self, proposed: LoopCandidates) -> Verdict:
         matches, rejections = [], []
-        for candidate, first_look in _most_promising_first(proposed):
-            result = verify_pair(proposed.query, candidate, first_look, proposed.setup, self.limits)
-            if isinstance(result, Rejection):
-                rejections.append(result)
-                continue
-            matches.append(result)
-            if self._settles(result, candidate):
+        for looks in _most_promising_first(proposed):
+            results = [
+                verify_pair(proposed.query_of(candidate), candidate, first_look, proposed.setup, self.limits)
+                for candidate, first_look in looks
+            ]
+            found = joined_matches([result for result in results if isinstance(result, Match)], proposed)
+            if isinstance(results[0], Rejection) and not found:
+                rejections.append(results[0])
+            matches += found
+            candidate, _ = looks[0]
+            if any(self._settles(match, candidate) for match in found):
                 break
         self.counts.update(keyframes=1, matches=len(matches))
         self.counts.update(f"rejected.{rejection.reason}" for rejection in rejections)
@@ -45,17 +53,18 @@ class VerificationStage:
         return following or (is_decisive(match, self.limits) and coincidence(match) == 1)
 
 
-def _most_promising_first(proposed: LoopCandidates) -> Iterator[tuple[Candidate, Prematch]]:
-    def worth(entry: tuple[Candidate, Prematch]) -> float:
-        candidate, first_look = entry
+def _most_promising_first(proposed: LoopCandidates) -> Iterator[Looks]:
+    def worth(looks: Looks) -> float:
+        candidate, first_look = looks[0]
         own_session = candidate.view.pose.id.session_id == proposed.query.pose.id.session_id
         return first_look.score * (1 if own_session else OTHER_SESSION_WEIGHT)
 
     waiting = []
-    for candidate in proposed.candidates:
-        entry = candidate, prematch(proposed.query, candidate.view)
-        if worth(entry) >= GREAT_PREMATCH:
-            yield entry
+    for _, candidates in groupby(proposed.candidates, lambda candidate: candidate.view.pose.id):
+        looks = [(candidate, prematch(proposed.query_of(candidate), candidate.view)) for candidate in candidates]
+        looks.sort(key=lambda look: look[1].score, reverse=True)
+        if worth(looks) >= GREAT_PREMATCH:
+            yield looks
         else:
-            waiting.append(entry)
+            waiting.append(looks)
     yield from sorted(waiting, key=worth, reverse=True)

@@ -26,7 +26,7 @@ def entry(number, robot="fleet/one", full=True):
     features = Features(pixels, sigmas, random.integers(256, size=(20, 32), dtype=np.uint8), depths if full else None)
     extras = CAMERA, 1 + RAMP / np.float32(10), RAMP + 5, CAMERA, exp(np.full(6, 0.1)), (RAMP + 10, RAMP + 20)
     keyframe = Keyframe(pose, RAMP, *extras[: len(extras) * full])
-    return keyframe, View(pose, (64, 48), keyframe.camera, features), random.random(7).astype(np.float16)
+    return keyframe, [View(pose, (64, 48), keyframe.camera, features)], [random.random(7).astype(np.float16)]
 
 
 def loop(query, match):
@@ -46,13 +46,13 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("full", [True, False])
 def test_a_keyframe_comes_back(tmp_path, full):
-    keyframe, view, description = entry(1, full=full)
+    keyframe, [view], descriptions = entry(1, full=full)
     with MapFile(tmp_path / "map.db") as stored:
-        stored.add(keyframe, view, description)
+        stored.add(keyframe, [view], descriptions)
     assert [file.name for file in tmp_path.iterdir()] == ["map.db"]
     with MapFile(tmp_path / "map.db", read_only=True) as stored:
         back, back_view = stored.keyframe(view.pose.id), stored.view(view.pose.id)
-        np.testing.assert_array_equal(*stored.descriptions([view.pose.id]), description, strict=True)
+        np.testing.assert_array_equal(*stored.descriptions([view.pose.id]), descriptions, strict=True)
     np.testing.assert_equal(vars(back.pose), vars(keyframe.pose))
     np.testing.assert_equal(vars(back_view.features), vars(view.features))
     assert (back.camera, back.right_camera, back_view.size) == (keyframe.camera, keyframe.right_camera, (64, 48))
@@ -114,7 +114,7 @@ def test_removing_a_keyframe_frees_its_space_and_its_loops(path):
 def test_descriptions_come_in_the_order_asked_for(path):
     entries = [entry(number) for number in (2, 0, 3, 0)]
     with MapFile(path, read_only=True) as stored:
-        found = list(stored.descriptions(view.pose.id for _, view, _ in entries))
+        found = list(stored.descriptions(view.pose.id for _, [view], _ in entries))
     np.testing.assert_equal(found, [description for *_, description in entries])
 
 
@@ -123,7 +123,7 @@ def test_views_leave_the_memory():
         entries = [entry(number, full=False) for number in range(CACHED_VIEWS + 1)]
         for arguments in entries:
             stored.add(*arguments)
-        assert [stored.view(entries[i][1].pose.id) is entries[i][1] for i in (1, 0)] == [True, False]
+        assert [stored.view(entries[i][0].pose.id) is entries[i][1][0] for i in (1, 0)] == [True, False]
 
 
 def test_a_second_writer_is_refused_and_a_reader_is_not(path):

@@ -1,4 +1,4 @@
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from loop_closure_ros.geometry.poses import exp
 from loop_closure_ros.nodes.conversion import graph, keyframes, loops
 from loop_closure_ros.nodes.conversion.basics import estimate_to_msg
 from loop_closure_ros.records.edges import Culled, Edge, EdgeKind, GraphChange, StepKind
-from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, Unit, View
+from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, Lag, Unit, View
 from loop_closure_ros.records.loops import (
     Candidate,
     Evidence,
@@ -67,9 +67,12 @@ class Maker:
     def keyframe_pose(self):
         session, number, frame, stamp = self.random.integers(2**60, size=4).tolist()
         keyframe = KeyframeId("fleet/r1", session, number)
-        return KeyframePose(keyframe, frame, stamp, self.maybe(self.pose()), self.pose(), "wheels", "base")
+        return KeyframePose(keyframe, frame, stamp, self.maybe(self.pose()), self.pose(), "wheels", "base", frame % 6)
 
     def keyframe(self):
+        return replace(self.images(), others=(self.images(),), lag=Lag(-40_000_000, self.pose()))
+
+    def images(self):
         depth = self.random.choice(np.float32([0, 1.5, np.nan, np.inf]), (24, 32))
         stereo = self.maybe(self.grey()), self.camera(), self.maybe(self.pose())
         return Keyframe(self.keyframe_pose(), self.grey(), self.camera(), self.maybe(depth), *stereo, (self.grey(),))
@@ -100,8 +103,8 @@ class Maker:
         return Verdict(loop.query.id, (match, match), (Rejection(loop.match.id, "why"),))
 
     def candidates(self):
-        candidate = Candidate(self.view(), 0.3, self.prior(), bool(self.maybe(1)))
-        return LoopCandidates(self.view(), (candidate,), SetupErrors(*self.random.random(4)))
+        candidate = Candidate(self.view(), 0.3, self.prior(), bool(self.maybe(1)), 3)
+        return LoopCandidates(self.view(), (candidate,), SetupErrors(*self.random.random(4)), (self.view(),))
 
     def change(self):
         culled = Culled(self.keyframe_pose().id, self.keyframe_pose().id)
@@ -142,7 +145,7 @@ def test_compression_keeps_image_and_depth_close():
 
 def test_an_unknown_encoding_is_refused():
     message = keyframes.keyframe_to_msg(Maker(0).keyframe(), False)
-    message.image.encoding = "gif"
+    message.views[0].image.encoding = "gif"
     with pytest.raises(InputError, match="gif"):
         keyframes.keyframe_from_msg(message)
 

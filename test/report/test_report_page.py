@@ -132,7 +132,7 @@ def test_10000_keyframes_make_a_page_of_bounded_size(browser, tmp_path):
     with MapFile() as map_file:
         with map_file.atomically():
             for view in views[:5000:8]:
-                map_file.add(replace(keyframe, pose=view.pose), view, np.zeros(1))
+                map_file.add(replace(keyframe, pose=view.pose), [view], [np.zeros(1)])
         write_report(
             tmp_path / "report.html",
             title=CLOSING,

@@ -88,4 +88,5 @@ class Outbox:
 
 
 def _size(keyframe: msg.Keyframe) -> int:
-    return sum(len(raster.data) for raster in (keyframe.image, *keyframe.depth, *keyframe.right, *keyframe.preceding))
+    rasters = (raster for view in keyframe.views for raster in (view.image, *view.depth, *view.right, *view.preceding))
+    return sum(len(raster.data) for raster in rasters)

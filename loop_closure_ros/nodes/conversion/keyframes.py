@@ -1,6 +1,7 @@
 """Keyframes, their features and their cameras."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from loop_closure_ros.nodes.conversion.basics import (
     stamp_to_msg,
 )
 from loop_closure_ros.nodes.conversion.rasters import depth_to_msg, grey_to_msg, raster_from_msg
-from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, Unit, View
+from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, Lag, Unit, View
 
 LINK_BYTES_PER_PIXEL = 0.32  # Keeps a 640 x 480 mono keyframe, with all its fields, within 100 kB.
 INTRINSICS = ("fx", "fy", "cx", "cy", "skew")
@@ -39,6 +40,7 @@ def keyframe_pose_to_msg(pose: KeyframePose) -> msg.KeyframePose:
         camera_pose=pose_to_msg(pose.T_body_camera),
         odom_frame=pose.odom_frame,
         body_frame=pose.body_frame,
+        view=pose.view,
     )
     if pose.T_odom_body is not None:
         message.has_odometry, message.odom_pose = True, pose_to_msg(pose.T_odom_body)
@@ -54,6 +56,7 @@ def keyframe_pose_from_msg(pose: msg.KeyframePose) -> KeyframePose:
         pose_from_msg(pose.camera_pose),
         pose.odom_frame,
         pose.body_frame,
+        pose.view,
     )
 
 
@@ -72,8 +75,18 @@ def corrected_from_msg(poses: msg.CorrectedPoses) -> dict[KeyframeId, Pose]:
 
 
 def keyframe_to_msg(keyframe: Keyframe, compress: bool) -> msg.Keyframe:
+    views = [_images_to_msg(view, compress) for view in keyframe.views]
+    return msg.Keyframe(pose=views[0].pose, views=views)
+
+
+def keyframe_from_msg(keyframe: msg.Keyframe) -> Keyframe:
+    first, *others = map(_images_from_msg, keyframe.views)
+    return replace(first, others=tuple(others))
+
+
+def _images_to_msg(keyframe: Keyframe, compress: bool) -> msg.KeyframeView:
     share = LINK_BYTES_PER_PIXEL / (1 + len(keyframe.preceding)) if compress else None
-    return msg.Keyframe(
+    return msg.KeyframeView(
         pose=keyframe_pose_to_msg(keyframe.pose),
         image=grey_to_msg(keyframe.image, share),
         camera=optional_to_msg(_camera_to_msg, keyframe.camera),
@@ -82,10 +95,12 @@ def keyframe_to_msg(keyframe: Keyframe, compress: bool) -> msg.Keyframe:
         right_camera=optional_to_msg(_camera_to_msg, keyframe.right_camera),
         right_pose=optional_to_msg(pose_to_msg, keyframe.T_camera_right),
         preceding=[grey_to_msg(image, share) for image in keyframe.preceding],
+        lag=keyframe.lag.nanoseconds,
+        lag_motion=pose_to_msg(keyframe.lag.T_body_then),
     )
 
 
-def keyframe_from_msg(keyframe: msg.Keyframe) -> Keyframe:
+def _images_from_msg(keyframe: msg.KeyframeView) -> Keyframe:
     return Keyframe(
         keyframe_pose_from_msg(keyframe.pose),
         raster_from_msg(keyframe.image),
@@ -95,6 +110,7 @@ def keyframe_from_msg(keyframe: msg.Keyframe) -> Keyframe:
         optional_from_msg(_camera_from_msg, keyframe.right_camera),
         optional_from_msg(pose_from_msg, keyframe.right_pose),
         tuple(map(raster_from_msg, keyframe.preceding)),
+        Lag(keyframe.lag, pose_from_msg(keyframe.lag_motion)),
     )
 
 

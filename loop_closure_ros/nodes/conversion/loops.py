@@ -80,6 +80,7 @@ def verdict_from_msg(verdict: msg.Verdict) -> Verdict:
 def candidates_to_msg(proposed: LoopCandidates) -> msg.LoopCandidates:
     return msg.LoopCandidates(
         query=view_to_msg(proposed.query),
+        others=[view_to_msg(view) for view in proposed.others],
         candidates=[_candidate_to_msg(candidate) for candidate in proposed.candidates],
         setup_errors=np.array(astuple(proposed.setup), float),
     )
@@ -90,6 +91,7 @@ def candidates_from_msg(proposed: msg.LoopCandidates) -> LoopCandidates:
         view_from_msg(proposed.query),
         tuple(map(_candidate_from_msg, proposed.candidates)),
         SetupErrors(*proposed.setup_errors.tolist()),
+        tuple(map(view_from_msg, proposed.others)),
     )
 
 
@@ -119,12 +121,15 @@ def _candidate_to_msg(candidate: Candidate) -> msg.Candidate:
         similarity=float(candidate.similarity),
         prior=optional_to_msg(_prior_to_msg, candidate.prior),
         continues=candidate.continues,
+        query_view=candidate.query_view,
     )
 
 
 def _candidate_from_msg(candidate: msg.Candidate) -> Candidate:
     prior = optional_from_msg(_prior_from_msg, candidate.prior)
-    return Candidate(view_from_msg(candidate.view), candidate.similarity, prior, candidate.continues)
+    return Candidate(
+        view_from_msg(candidate.view), candidate.similarity, prior, candidate.continues, candidate.query_view
+    )
 
 
 def _prior_to_msg(prior: Prior) -> msg.Prior:
