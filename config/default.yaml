@@ -82,7 +82,7 @@
       heading_drift: 0.002
 
     features:
-      # Local features. (orb, sift, aliked)
+      # Local features. (orb, sift, aliked, edgepoint2)
       type: "orb"
       # Most features in one image. (100 to 10000)
       count: 1000
@@ -195,5 +195,11 @@
     aliked:
       # Which of ALIKED's published networks to use. (aliked-t16, aliked-n16, aliked-n16rot, aliked-n32)
       model: "aliked-t16"
+      # Pixels that an image is resized to. (20000 to 2e+06)
+      pixels: 130000
+
+    edgepoint2:
+      # Which of EdgePoint2's published networks to use. (edgepoint2-L64, edgepoint2-S64)
+      model: "edgepoint2-L64"
       # Pixels that an image is resized to. (20000 to 2e+06)
       pixels: 130000

@@ -15,6 +15,8 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.pixels import read_image
 from loop_closure_ros.records.keyframes import Features, Keyframe, View
 
+MODULES = {"orb": ".orb", "sift": ".sift", "aliked": ".learned.aliked", "edgepoint2": ".learned.edgepoint2"}
+
 
 class Extractor:
     def __init__(self, config: Config) -> None:
@@ -23,7 +25,7 @@ class Extractor:
 
     def configure(self, config: Config) -> None:
         mask = read_mask(config.features.mask)
-        self._detect = import_module(f"{__package__}.{config.features.type}").make_detector(config)
+        self._detect = import_module(MODULES[config.features.type], __package__).make_detector(config)
         self._mask = mask
         self._metric_odometry = config.odometry.metric
 

@@ -12,6 +12,9 @@ from loop_closure_ros.geometry.poses import Array
 # there too unrelated ones lie at 0.5.
 MAX_DISTANCE = 0.3
 INDEX_BITS = 16  # A distance and an index share one integer, so that one minimum finds both.
+INDEX_MASK = (1 << INDEX_BITS) - 1
+FAR = np.int32(2**31 - 1)
+FLOAT_STEPS = 16_000  # To a unit of cosine distance, whose greatest value of 2 must fit beside the index.
 
 
 class Matches(NamedTuple):
@@ -64,9 +67,9 @@ def _differing_bits(a: Array, b: Array, pairs: Array) -> Array:
 
 @compiled
 def _nearest_bits(a: Array, b_by_word: Array) -> tuple[Array, Array, Array, Array]:
-    count, low, far = b_by_word.shape[1], (1 << INDEX_BITS) - 1, np.int32(1 << 30)
+    count = b_by_word.shape[1]
     best, second = np.empty(len(a), np.int32), np.empty(len(a), np.int32)
-    back, row = np.full(count, far), np.zeros(count, np.int32)
+    back, row = np.full(count, FAR), np.zeros(count, np.int32)
     for i in range(len(a)):
         row[:] = 0
         for word in range(0, a.shape[1], 4):
@@ -75,19 +78,36 @@ def _nearest_bits(a: Array, b_by_word: Array) -> tuple[Array, Array, Array, Arra
             for j in range(count):
                 bits = popcount(a0 ^ b0[j]) + popcount(a1 ^ b1[j]) + popcount(a2 ^ b2[j]) + popcount(a3 ^ b3[j])
                 row[j] += np.int32(bits << INDEX_BITS)
-        first = runner_up = far
-        for j in range(count):
-            first = min(first, np.int32(row[j] | j))
-            back[j] = min(back[j], np.int32(row[j] | i))
-        row[first & low] = far
-        for j in range(count):
-            runner_up = min(runner_up, row[j])
-        best[i], second[i] = first, runner_up
-    return best & low, best >> INDEX_BITS, second >> INDEX_BITS, back & low
+        best[i], second[i] = _two_least(row, i, back)
+    return best & INDEX_MASK, best >> INDEX_BITS, second >> INDEX_BITS, back & INDEX_MASK
 
 
+@compiled
 def _nearest_vectors(cosines: Array) -> tuple[Array, Array, Array, Array]:
-    rows, nearest, back = np.arange(len(cosines)), cosines.argmax(axis=1), cosines.argmax(axis=0)
-    best = cosines[rows, nearest]
-    cosines[rows, nearest] = -1
-    return nearest, (1 - best).clip(0), 1 - cosines.max(axis=1), back
+    """As `_nearest_bits`. Its minima are over integers, since those over floats are not vectorised."""
+    count = cosines.shape[1]
+    best, second = np.empty(len(cosines), np.int32), np.empty(len(cosines), np.int32)
+    back, row = np.full(count, FAR), np.empty(count, np.int32)
+    for i in range(len(cosines)):
+        for j in range(count):
+            row[j] = np.int32(max(np.float32(0), np.float32(1) - cosines[i, j]) * np.float32(FLOAT_STEPS)) << INDEX_BITS
+        best[i], second[i] = _two_least(row, i, back)
+    return (
+        best & INDEX_MASK,
+        (best >> INDEX_BITS) / FLOAT_STEPS,
+        (second >> INDEX_BITS) / FLOAT_STEPS,
+        back & INDEX_MASK,
+    )
+
+
+@compiled
+def _two_least(row: Array, index: int, back: Array) -> tuple[np.int32, np.int32]:
+    """Of one row of shifted distances: the least, with its column, and the next. `back` keeps each column's least."""
+    first = runner_up = FAR
+    for j in range(len(row)):
+        first = min(first, np.int32(row[j] | j))
+        back[j] = min(back[j], np.int32(row[j] | index))
+    row[first & INDEX_MASK] = FAR
+    for j in range(len(row)):
+        runner_up = min(runner_up, row[j])
+    return first, runner_up

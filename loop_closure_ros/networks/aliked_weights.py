@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from loop_closure_ros.errors import ModelError
+from loop_closure_ros.networks.checkpoints import checkpoint_path, require_fetched
 from loop_closure_ros.networks.extra import first_line, learned_extra, missing_weights
 from loop_closure_ros.parameters.config import Config
 
@@ -17,9 +18,8 @@ def load_aliked(config: Config) -> Any:
     name = config.aliked.model
     if not config.models.folder:
         return _from_cache_or_hub(config)
-    path = _path_in(Path(config.models.folder), name)
-    if not path.is_file():
-        raise missing_weights(name, config, f"there is no {path}")
+    require_fetched(name, config)
+    path = checkpoint_path(name, config)
     model = ALIKED(name)
     try:
         model.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
@@ -30,7 +30,7 @@ def load_aliked(config: Config) -> Any:
 
 def fetch_aliked(config: Config) -> Path:
     """Download the checkpoint into `models.folder`, or else into torch's cache, unless it is there."""
-    path = _path_in(Path(config.models.folder or Path(torch.hub.get_dir(), "checkpoints")), config.aliked.model)
+    path = checkpoint_path(config.aliked.model, config)
     if config.models.folder and not path.is_file():
         weights = _from_cache_or_hub(config).state_dict()
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -39,10 +39,6 @@ def fetch_aliked(config: Config) -> Path:
         partial.replace(path)
     load_aliked(config)  # Fills the cache, and finds a damaged file before the robot does.
     return path
-
-
-def _path_in(folder: Path, name: str) -> Path:
-    return folder.expanduser() / f"{name}.pth"
 
 
 def _from_cache_or_hub(config: Config) -> Any:

@@ -26,12 +26,17 @@ def resized_to_tiles(image: Array, tiles: float, side: int) -> Array:
     return cv2.resize(image, size, interpolation=interpolation).astype(np.float32) / 255
 
 
+def contrast(grey: Array) -> float:
+    """The standard deviation of a thumbnail, in which noise averages out."""
+    return float(cv2.resize(grey, THUMBNAIL, interpolation=cv2.INTER_AREA).std())
+
+
 def exposed(grey: Array) -> Array:
     """A dim or hazy image with ordinary contrast, and any other as it is. The networks find little in a dim one."""
-    contrast = cv2.resize(grey, THUMBNAIL, interpolation=cv2.INTER_AREA).std()  # Noise averages out.
-    if not BLANK_CONTRAST < contrast < CONTRAST:
+    measured = contrast(grey)
+    if not BLANK_CONTRAST < measured < CONTRAST:
         return grey
-    gain = min(MAX_GAIN, CONTRAST / float(contrast))
+    gain = min(MAX_GAIN, CONTRAST / measured)
     mean = float(grey.mean())
     return ((grey - mean) * gain + 0.5 + (mean - 0.5) / gain).clip(0, 1)
 

@@ -8,14 +8,13 @@ level before it is enlarged, and descriptors sample the levels only where they n
 from typing import Any
 
 from loop_closure_ros.networks.extra import learned_extra
+from loop_closure_ros.networks.layers import mix
 from loop_closure_ros.networks.selu import Selu
 
 with learned_extra():
     import torch
     from torch.nn import functional
     from torch.nn.utils.fusion import fuse_conv_bn_eval
-
-STRIDE = 32  # Of the coarsest level. The image's sides must be multiples of it.
 
 
 class SparseAliked:
@@ -43,12 +42,12 @@ class SparseAliked:
         eighth = model.block3(model.pool4(half))
         coarsest = model.block4(model.pool4(eighth))
         stages = (model.conv1, full), (model.conv2, half), (model.conv3, eighth), (model.conv4, coarsest)
-        return [model.gate(_mix(features, conv.weight)) for conv, features in stages]
+        return [model.gate(mix(features, conv.weight)) for conv, features in stages]
 
     def scores(self, levels: list[torch.Tensor]) -> torch.Tensor:
         """How good a keypoint each pixel is, from 0 to 1."""
         head = self._model.score_head
-        full, half, *coarse = map(_mix, levels, head[0].weight.chunk(len(levels), dim=1))
+        full, half, *coarse = map(mix, levels, head[0].weight.chunk(len(levels), dim=1))
         for level in coarse:
             half += _enlarged(level, half)
         full += _enlarged(half, full)
@@ -68,11 +67,6 @@ class SparseAliked:
         samples = _sample(levels, points[:, None] + offsets.unflatten(1, (2, -1)).mT)
         samples = gate(functional.linear(samples, head.sf_conv.weight.flatten(1)))
         return functional.normalize((samples.flatten(1) @ head.agg_weights.flatten(0, 1)).float(), dim=1)
-
-
-def _mix(features: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    """A 1 x 1 convolution, which for so few channels is faster as a matrix product."""
-    return functional.linear(features.permute(0, 2, 3, 1), weight.flatten(1)).permute(0, 3, 1, 2)
 
 
 def _enlarged(level: torch.Tensor, like: torch.Tensor) -> torch.Tensor:

@@ -6,7 +6,12 @@ from loop_closure_ros.parameters import backends
 from loop_closure_ros.parameters.camera import KeyframeParameters, OdometryParameters
 from loop_closure_ros.parameters.declare import param
 from loop_closure_ros.parameters.graph import GraphParameters
-from loop_closure_ros.parameters.learned import AlikedParameters, Dinov2Parameters, ModelParameters
+from loop_closure_ros.parameters.learned import (
+    AlikedParameters,
+    Dinov2Parameters,
+    EdgePoint2Parameters,
+    ModelParameters,
+)
 from loop_closure_ros.parameters.live import FrameParameters, LinkParameters, TopicParameters
 from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.parameters.place import FeatureParameters, SearchParameters
@@ -51,11 +56,13 @@ class Config:
     models: ModelParameters = ModelParameters()
     dinov2: Dinov2Parameters = Dinov2Parameters()
     aliked: AlikedParameters = AlikedParameters()
+    edgepoint2: EdgePoint2Parameters = EdgePoint2Parameters()
 
     @property
     def feature_kind(self) -> str:
         """Descriptors of two kinds cannot be compared."""
-        return self.aliked.model if self.features.type == "aliked" else self.features.type
+        models = {"aliked": self.aliked.model, "edgepoint2": self.edgepoint2.model}
+        return models.get(self.features.type, self.features.type)
 
     @property
     def backend_names(self) -> list[str]:

@@ -28,3 +28,14 @@ class AlikedParameters:
         read_only=True,
     )
     pixels: int = param(130_000, "Pixels that an image is resized to.", (20_000, 2_000_000), read_only=True)
+
+
+@dataclass(frozen=True)
+class EdgePoint2Parameters:
+    model: str = param(
+        "edgepoint2-L64",
+        "Which of EdgePoint2's published networks to use.",
+        choices=("edgepoint2-L64", "edgepoint2-S64"),
+        read_only=True,
+    )
+    pixels: int = param(130_000, "Pixels that an image is resized to.", (20_000, 2_000_000), read_only=True)

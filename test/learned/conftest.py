@@ -6,7 +6,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def weights(data):
-    """The folder with ALIKED's published checkpoints."""
+    """The folder with the published checkpoints of ALIKED and EdgePoint2."""
     return data.parent / "weights"
 
 

@@ -18,6 +18,7 @@ import transformers  # noqa: E402
 
 from loop_closure_ros.networks.aliked_weights import fetch_aliked, load_aliked  # noqa: E402
 from loop_closure_ros.networks.device import choose_device  # noqa: E402
+from loop_closure_ros.networks.edgepoint2_weights import fetch_edgepoint2, load_edgepoint2  # noqa: E402
 from loop_closure_ros.networks.hub import fetch_hub_model, load_hub_model  # noqa: E402
 from loop_closure_ros.networks.patch_tokens import PatchTokens  # noqa: E402
 
@@ -30,6 +31,7 @@ def go_offline(monkeypatch):
         raise OSError("Network is unreachable")
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    monkeypatch.setattr(torch.hub, "download_url_to_file", refuse)
     monkeypatch.setattr(kornia_aliked, "load_state_dict_from_url", refuse)
 
 
@@ -54,13 +56,34 @@ def test_a_cached_model_needs_no_network(monkeypatch):
     assert fetch_hub_model(DINOV2, Config()) == folder
 
 
-@pytest.mark.parametrize("load", [load_aliked, lambda config: load_hub_model("facebook/not-cached", config)])
+@pytest.mark.parametrize(
+    "load", [load_aliked, load_edgepoint2, lambda config: load_hub_model("facebook/not-cached", config)]
+)
 def test_missing_weights_name_the_command(load, tmp_path, monkeypatch):
     go_offline(monkeypatch)
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "empty"))
     with pytest.raises(ModelError, match=r"unreachable.*loop-closure models fetch$"):
         load(Config())
     with pytest.raises(ModelError, match=f"loop-closure models fetch -p models.folder:={tmp_path}$"):
         load(changed(Config(), {"models.folder": str(tmp_path)}))
+
+
+def test_only_the_published_edgepoint2_is_downloaded_or_loaded(weights, tmp_path, monkeypatch):
+    source = tmp_path / "source"
+    source.mkdir()
+    monkeypatch.setattr("loop_closure_ros.networks.edgepoint2_weights.SOURCE", source.as_uri())
+    config = changed(Config(), {"models.folder": str(tmp_path / "robot")})
+    shutil.copyfile(weights / "edgepoint2-S64.pth", source / "L64.pth")
+    with pytest.raises(ModelError, match="invalid hash"):
+        fetch_edgepoint2(config)
+    assert not list((tmp_path / "robot").iterdir())
+
+    shutil.copyfile(weights / "edgepoint2-L64.pth", source / "L64.pth")
+    path = fetch_edgepoint2(config)
+    assert load_edgepoint2(config)["desc_head.2.bias"].shape == (64,)
+    shutil.copyfile(weights / "edgepoint2-S64.pth", path)
+    with pytest.raises(ModelError, match="is not the published checkpoint of edgepoint2-L64"):
+        load_edgepoint2(config)
 
 
 def test_damaged_weights_are_named(weights, tmp_path):

@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import cv2
 import numpy as np
 import pytest
@@ -9,27 +11,85 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import changed
 
 torch = pytest.importorskip("torch", reason="needs the extra `learned`")
-pytest.importorskip("kornia.feature.aliked", reason="needs the extra `learned` and Python 3.11")
 
-from loop_closure_ros.features.aliked import MIN_SCORE, make_detector  # noqa: E402
-from loop_closure_ros.networks.aliked_weights import load_aliked  # noqa: E402
+from loop_closure_ros.features.learned import edgepoint2  # noqa: E402
+from loop_closure_ros.networks.edgepoint2_weights import load_edgepoint2  # noqa: E402
 from loop_closure_ros.networks.selu import Selu  # noqa: E402
+from loop_closure_ros.networks.sparse_edgepoint2 import SparseEdgePoint2  # noqa: E402
 
 CONFIG = changed(Config(), {"features.count": 300, "device": "cpu"})
+functional = torch.nn.functional
 
 
 @pytest.fixture
-def detect():
-    return make_detector(CONFIG)
+def aliked():
+    pytest.importorskip("kornia.feature.aliked", reason="needs Python 3.11")
+    return import_module("loop_closure_ros.features.learned.aliked")
+
+
+@pytest.fixture(params=["edgepoint2", "aliked"])
+def detect(request):
+    module = edgepoint2 if request.param == "edgepoint2" else request.getfixturevalue("aliked")
+    return module.make_detector(CONFIG)
+
+
+def dense_edgepoint2(weights, image):
+    """Scores and descriptors layer by layer, with nothing folded or left out."""
+
+    def conv(x, name, stride=1):
+        kernel = weights[f"{name}.weight"]
+        padding = min(1, kernel.shape[2] - 1)
+        return functional.conv2d(
+            x, kernel, weights.get(f"{name}.bias"), stride, padding, 1, x.shape[1] // kernel.shape[1]
+        )
+
+    def normalised(x, name, index=0, stride=1):
+        parts = (
+            weights[f"{name}.layer.{index + 1}.{part}"] for part in ("running_mean", "running_var", "weight", "bias")
+        )
+        return functional.batch_norm(conv(x, f"{name}.layer.{index}", stride), *parts)
+
+    def residual(x, name):
+        shortcut = conv(x, f"{name}.skip") if f"{name}.skip.weight" in weights else x
+        return (normalised(normalised(x, name).relu(), name, 3) + shortcut).relu()
+
+    def enlarged(x, factor):
+        return functional.interpolate(x, scale_factor=factor, mode="bilinear")
+
+    half = normalised(functional.instance_norm(image[None, None]), "block1.0", stride=2).relu()
+    half = residual(normalised(half, "block1.1").relu(), "block1.2")
+    eighth = residual(functional.avg_pool2d(half, 4), "block2")
+    coarsest = residual(functional.avg_pool2d(eighth, 4), "block3")
+    scores = conv(half, "conv1") + enlarged(conv(eighth, "conv2"), 4) + enlarged(conv(coarsest, "conv3"), 16)
+    scores = conv(conv(conv(scores, "score_head.0").relu(), "score_head.2").relu(), "score_head.4")
+    joined = torch.cat([functional.avg_pool2d(half, 2), enlarged(eighth, 2), enlarged(coarsest, 8)], dim=1)
+    descriptors = conv(normalised(conv(joined, "desc_head.0"), "desc_head.1").relu(), "desc_head.2")
+    return functional.pixel_shuffle(scores, 2)[0, 0], descriptors
+
+
+@pytest.mark.parametrize("model", ["edgepoint2-L64", "edgepoint2-S64"])
+def test_edgepoint2_agrees_with_the_dense_network(garden, model):
+    image = torch.from_numpy(cv2.resize(garden(50), (320, 192), interpolation=cv2.INTER_AREA) / np.float32(255))
+    weights = load_edgepoint2(changed(CONFIG, {"edgepoint2.model": model}))
+    points = torch.from_numpy(np.random.default_rng(0).uniform(8, (311, 183), (300, 2))).float()
+    scores, dense = dense_edgepoint2(weights, image)
+    grid = (points + 0.5) / torch.tensor([160, 96]) - 1
+    expected = functional.normalize(functional.grid_sample(dense, grid[None, None], align_corners=False)[0, :, 0].T)
+    expected = functional.normalize(expected - expected.mean(dim=0))
+
+    network = SparseEdgePoint2(weights, torch.device("cpu"))
+    levels = network.levels(image)
+    assert (network.scores(levels) - scores).abs().mean() < 0.02 * scores.std()
+    assert (network.describe(levels, points) * expected).sum(dim=1).quantile(0.1) > 0.97
 
 
 @pytest.mark.parametrize("model", ["aliked-t16", "aliked-n16"])
-def test_agrees_with_the_dense_network(garden, model):
+def test_aliked_agrees_with_the_dense_network(aliked, garden, model):
     image = cv2.resize(garden(50), (320, 192), interpolation=cv2.INTER_AREA)
     config = changed(CONFIG, {"aliked.model": model, "aliked.pixels": image.size, "features.count": 150})
-    ours = make_detector(config)(image, None)
-    network = load_aliked(config)
-    network.dkd.scores_th = MIN_SCORE
+    ours = aliked.make_detector(config)(image, None)
+    network = aliked.load_aliked(config)
+    network.dkd.scores_th = aliked.SCORING.span[0]
     with torch.inference_mode():
         (dense,) = network(torch.from_numpy(exposed(image / np.float32(255)))[None, None])
     distances, nearest = KDTree(dense.keypoints).query(ours.pixels)

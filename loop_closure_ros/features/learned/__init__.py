@@ -1,0 +1,1 @@
+"""Local features from neural networks. They need the extra `learned`, and are imported only when chosen."""
