@@ -21,7 +21,8 @@ def verify_pair(
     query: View, candidate: Candidate, first_look: Prematch, setup: SetupErrors, limits: VerificationParameters
 ) -> Match | Rejection:
     view = candidate.view
-    if first_look.score < HOPELESS_PREMATCH:
+    # The pre-match saves time on unlikely candidates. It misses views from another distance, so not on expected ones.
+    if first_look.score < HOPELESS_PREMATCH and not candidate.continues:
         test = FailedTest("match quality of the strongest features", first_look.score, HOPELESS_PREMATCH)
         return Rejection(view.pose.id, "few_inliers", test)
     found = correspondences(query, view, first_look.descriptors, limits.min_inliers)
@@ -43,7 +44,7 @@ def verify_pair(
 
     inliers = found.inliers
     if len(inliers.a) < FEW_POINTS and query.camera is not None:
-        inliers = rematched(query, view, found)
+        inliers = max(inliers, rematched(query, view, found), key=lambda matches: len(matches.a))
     ambiguity = evidence.chance / CHANCE_SCORE  # Repeated texture also matches one period along.
     pose = loop_pose(view, query, inliers.select(slice(MOST_POINTS)), setup, ambiguity)
     constraint = LoopConstraint(
