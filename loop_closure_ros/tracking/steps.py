@@ -107,10 +107,14 @@ def judge_step(step: Step, noise: OdometryNoise) -> Judgement:
         # Odometry's errors have heavy tails, so a step that disagrees much counts less, as under Student's t.
         chi_squared = mahalanobis(error, covariance + np.diag(variances))
         return Judgement(StepKind.CONFIRMED, variances * max(1.0, (STUDENT + chi_squared) / (STUDENT + 6)))
-    if step.sighting.static and not _in_a_lift(step, motion):
-        slip_metres, slip_radians = np.linalg.norm(error.reshape(2, 3), axis=1)
-        return Judgement(StepKind.CORRECTED, variances + isotropic(slip_metres, slip_radians).diagonal())
-    return _unwitnessed(step, StepKind.UNVERIFIED, noise)
+    # What was seen before a gap may be the twin of what is seen after it, as on another floor.
+    spans_gap = step.newer.id.number > step.older.id.number + 1
+    if spans_gap or _in_a_lift(step, motion):
+        return _unwitnessed(step, StepKind.UNVERIFIED, noise)
+    # Where only unproved points disagree, either witness may be right. So the gate must allow for the slip then too.
+    kind = StepKind.CORRECTED if step.sighting.static else StepKind.UNVERIFIED
+    slip_metres, slip_radians = np.linalg.norm(error.reshape(2, 3), axis=1)
+    return Judgement(kind, variances + isotropic(slip_metres, slip_radians).diagonal())
 
 
 def step_edges(step: Step, noise: OdometryNoise, judgement: Judgement | None = None) -> list[Edge]:
