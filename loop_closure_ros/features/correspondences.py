@@ -5,12 +5,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from loop_closure_ros.features.coherence import coherent, distinct, normalised_keypoints, side
+from loop_closure_ros.features.coherence import coherent, distinct
+from loop_closure_ros.features.keypoints import need_sphere, side, surfaces
 from loop_closure_ros.features.matching import Matches, match
 from loop_closure_ros.features.steering import roll, turned
 from loop_closure_ros.geometry.bundle_adjustment import Observations
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.geometry.ray_table import rays
+from loop_closure_ros.geometry.sphere import epipolar_errors, epipolar_matrix, extent
 from loop_closure_ros.records.keyframes import View
 from loop_closure_ros.records.loops import FailedTest
 
@@ -33,7 +35,8 @@ class Prematch(NamedTuple):
 
 class Correspondences(NamedTuple):
     inliers: Matches  # One for each distinct keypoint, the most precise first.
-    zoom: complex  # The scale and turn from a's normalised keypoints to b's.
+    zoom: float  # From a's normalised keypoints to b's.
+    turn: Array  # The rotation between those, times the zoom.
     descriptors: Array  # Those of a, turned to suit b.
 
 
@@ -51,7 +54,7 @@ def prematch(a: View, b: View) -> Prematch:
 def coherent_matches(a: View, b: View, descriptors: Array, most: int | None = None) -> Matches:
     """The matches that move with their neighbours, the most precise first. `descriptors` stand for a's."""
     found = match(descriptors, b.features.descriptors).select(slice(most))
-    found = found.select(coherent(normalised_keypoints(a)[found.a], normalised_keypoints(b)[found.b]))
+    found = found.select(_supported(a, b, found))
     sigmas = a.features.sigmas[found.a] + b.features.sigmas[found.b]
     return found.select(sigmas.argsort(kind="stable"))
 
@@ -60,9 +63,9 @@ def correspondences(
     a: View, b: View, descriptors: Array, least: int, most: int | None = MOST_MATCHES
 ) -> Correspondences | FailedTest:
     """From the `most` least ambiguous matches. It fails with fewer than `least` inliers."""
-    keypoints = normalised_keypoints(a)
+    here, there = surfaces(a, b)
     found = coherent_matches(a, b, descriptors, most)
-    found = found.select(distinct(keypoints[found.a]))
+    found = found.select(distinct(here.keypoints[found.a]))
     if len(found.a) < least:
         return FailedTest("coherent matches", len(found.a), least)
     if found.quality.sum() < MIN_TOTAL_QUALITY:
@@ -70,19 +73,14 @@ def correspondences(
     found = epipolar_inliers(a, b, found)
     if len(found.a) < least:
         return FailedTest("epipolar inliers", len(found.a), least)
-    zoom, _ = image_similarity(keypoints[found.a], normalised_keypoints(b)[found.b])
-    return Correspondences(found, zoom, descriptors)
-
-
-def image_similarity(a: Array, b: Array) -> tuple[complex, complex]:
-    """The zoom and shift that best take the complex keypoints a to b."""
-    centre = a.sum() / len(a)
-    zoom = complex(np.vdot(a - centre, b) / np.vdot(a - centre, a - centre))
-    return zoom, complex(b.sum() / len(b) - zoom * centre)
+    zoom, turn, _ = here.similarity(here.keypoints[found.a], there.keypoints[found.b])
+    return Correspondences(found, zoom, turn, descriptors)
 
 
 def epipolar_inliers(a: View, b: View, matches: Matches) -> Matches:
-    """OpenCV seeds its RANSAC alike on every call, so the result depends on the matches alone."""
+    """Each RANSAC is seeded alike on every call, so the result depends on the matches alone."""
+    if need_sphere(a, b):
+        return _inliers_on_sphere(a, b, matches)
     points_a = _undistorted(a, matches.a)
     points_b = _undistorted(b, matches.b)
     valid = np.flatnonzero(np.isfinite(points_a[:, 0] + points_b[:, 0]))
@@ -127,8 +125,22 @@ def matched_pixels(a: View, b: View) -> tuple[Array, Array]:
 
 def _prematch(descriptors: Array, a: View, b: View) -> Prematch:
     found = match(descriptors[:PREMATCH_FEATURES], b.features.descriptors[:PREMATCH_FEATURES])
-    supported = coherent(normalised_keypoints(a)[found.a], normalised_keypoints(b)[found.b])
-    return Prematch(float(found.quality @ supported), descriptors)
+    return Prematch(float(found.quality @ _supported(a, b, found)), descriptors)
+
+
+def _supported(a: View, b: View, matches: Matches) -> Array:
+    here, there = surfaces(a, b)
+    return coherent(here.keypoints.take(matches.a, 0), there.keypoints.take(matches.b, 0), here.is_sphere)
+
+
+def _inliers_on_sphere(first: View, second: View, matches: Matches) -> Matches:
+    a, b, matches = matched_observations(first, second, matches)
+    best = np.argsort(-matches.quality, kind="stable")[:RANSAC_MATCHES]
+    limit = MAX_EPIPOLAR_ERROR * max(extent(view.camera).side for view in (first, second))
+    matrix = epipolar_matrix(a.rays[best], b.rays[best], limit, RANSAC_ITERATIONS)
+    if matrix is None:
+        return matches.select(slice(0))
+    return matches.select(epipolar_errors(matrix, a.rays, b.rays) <= np.maximum(limit, a.sigmas))
 
 
 def _fundamental_matrix(a: Array, b: Array, limit: float) -> Array | None:

@@ -6,8 +6,9 @@ These matches add points to the pose. They are no evidence for the loop, since l
 import numpy as np
 
 from loop_closure_ros.compiled import compiled
-from loop_closure_ros.features.coherence import distinct, normalised_keypoints, squared
+from loop_closure_ros.features.coherence import carried, distinct, nearest_of, squared_distance
 from loop_closure_ros.features.correspondences import Correspondences, epipolar_inliers
+from loop_closure_ros.features.keypoints import surfaces
 from loop_closure_ros.features.matching import Matches, descriptor_distances
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import View
@@ -22,8 +23,8 @@ MOST_OPTIONS = 8
 def rematched(a: View, b: View, found: Correspondences) -> Matches:
     """The inliers, followed by those that they lead to."""
     inliers = found.inliers
-    keypoints_a, keypoints_b = normalised_keypoints(a), normalised_keypoints(b)
-    pairs = _options(keypoints_a, keypoints_b, keypoints_a[inliers.a], keypoints_b[inliers.b], found.zoom)
+    keypoints_a, keypoints_b = (surface.keypoints for surface in surfaces(a, b))
+    pairs = _options(keypoints_a, keypoints_b, keypoints_a[inliers.a], keypoints_b[inliers.b], found.turn)
     distances = descriptor_distances(found.descriptors, b.features.descriptors, pairs)
     order = np.argsort(distances, kind="stable")
     order = order[distances[order] < MAX_DISTANCE]
@@ -34,22 +35,19 @@ def rematched(a: View, b: View, found: Correspondences) -> Matches:
 
 
 @compiled
-def _options(a: Array, b: Array, guides_a: Array, guides_b: Array, zoom: complex) -> Array:
+def _options(a: Array, b: Array, guides_a: Array, guides_b: Array, turn: Array) -> Array:
     """Index pairs of the features that lie where the nearest guide predicts."""
     pairs, count = np.empty((MOST_OPTIONS * len(a), 2), np.int64), 0
-    order = np.argsort(b.real)
-    across = b.real[order]
-    for i in range(len(a)):
-        guide, least = -1, REACH**2
-        for k in range(len(guides_a)):
-            if squared(a[i] - guides_a[k]) < least:
-                guide, least = k, squared(a[i] - guides_a[k])
-        if guide < 0:
+    order = np.argsort(b[:, 0])
+    across = b[:, 0][order]
+    guides, apart = nearest_of(a, guides_a)
+    for i, expected in enumerate(carried(a, guides, guides_a, guides_b, turn)):
+        if apart[i] >= REACH**2:
             continue
-        expected, window = guides_b[guide] + zoom * (a[i] - guides_a[guide]), WINDOW + WINDOW_GROWTH * np.sqrt(least)
-        for k in range(np.searchsorted(across, expected.real - window), len(b)):
-            if across[k] > expected.real + window or count == len(pairs):
+        window = WINDOW + WINDOW_GROWTH * np.sqrt(apart[i])
+        for k in range(np.searchsorted(across, expected[0] - window), len(b)):
+            if across[k] > expected[0] + window or count == len(pairs):
                 break
             pairs[count, 0], pairs[count, 1] = i, order[k]
-            count += squared(b[order[k]] - expected) < window**2
+            count += squared_distance(b[order[k]], expected) < window**2
     return pairs[:count]

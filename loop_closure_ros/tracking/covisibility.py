@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from loop_closure_ros.features.coherence import distinct, normalised_keypoints, overlap, side
+from loop_closure_ros.features.coherence import distinct, overlap
+from loop_closure_ros.features.keypoints import normalised_keypoints, side
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import angle, distance
 from loop_closure_ros.records.keyframes import View

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from loop_closure_ros.features.coherence import normalised_keypoints, side
-from loop_closure_ros.features.correspondences import image_similarity
+from loop_closure_ros.features.keypoints import surfaces
 from loop_closure_ros.features.matching import Matches
-from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import View
 from loop_closure_ros.tracking.visual_odometry import MIN_INLIERS
 
@@ -15,7 +13,10 @@ RETURN = 0.05  # Of the image's side. A view that the camera has come back towar
 
 
 class Recency:
-    """Chains the similarity transforms between consecutive images, which needs no calibration."""
+    """Chains the similarity transforms between consecutive views' keypoints, which needs no calibration.
+
+    They are taken about each view's centre. That of a panorama is the sphere's, so no turn moves it.
+    """
 
     def __init__(self) -> None:
         self.restart(0)
@@ -23,8 +24,8 @@ class Recency:
     def restart(self, number: int) -> None:
         """Nothing ties this keyframe to those before it."""
         self.oldest_in_view = number
-        self._zooms = np.ones(1, complex)  # From each keyframe in view to the newest.
-        self._shifts = np.zeros(1, complex)
+        self._zooms = np.ones(1)  # From each keyframe in view to the newest.
+        self._shifts = np.zeros((1, 3))
         self._furthest = np.zeros(1)
 
     def advance(self, older: View, newer: View, matches: Matches) -> None:
@@ -33,17 +34,14 @@ class Recency:
         if len(matches.a) < MIN_INLIERS:
             self.restart(number)
             return
-        zoom, shift = image_similarity(_about_centre(older)[matches.a], _about_centre(newer)[matches.b])
-        zooms = np.append(zoom * self._zooms, 1)
-        shifts = np.append(zoom * self._shifts + shift, 0)
-        apart = np.maximum(np.abs(shifts), np.abs(np.log(np.abs(zooms) + 1e-9)) / np.log(ZOOM))
+        here, there = surfaces(older, newer)
+        step = here.similarity(here.keypoints.take(matches.a, 0), there.keypoints.take(matches.b, 0))
+        shift = step.matrix @ here.centre + step.shift - there.centre
+        zooms = np.append(step.zoom * self._zooms, 1)
+        shifts = np.vstack([self._shifts @ step.matrix.T + shift, np.zeros(3)])
+        apart = np.maximum(np.linalg.norm(shifts, axis=1), np.abs(np.log(zooms + 1e-9)) / np.log(ZOOM))
         furthest = np.maximum(np.append(self._furthest, 0), apart)
         left = np.flatnonzero((apart > MAX_APART) | (furthest - apart > np.maximum(RETURN, apart / 8)))
         first = left[-1] + 1 if len(left) else 0
         self._zooms, self._shifts, self._furthest = zooms[first:], shifts[first:], furthest[first:]
         self.oldest_in_view = number - len(self._zooms) + 1
-
-
-def _about_centre(view: View) -> Array:
-    """The keypoints, in units of the image's side."""
-    return normalised_keypoints(view) - complex(*view.size) / (2 * side(view))

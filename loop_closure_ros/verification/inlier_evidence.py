@@ -3,8 +3,9 @@
 import numpy as np
 
 from loop_closure_ros.compiled import compiled
-from loop_closure_ros.features.coherence import BESIDE, distinct, normalised_keypoints, overlap, side, squared
+from loop_closure_ros.features.coherence import BESIDE, carried, distinct, nearest_of, squared_distance
 from loop_closure_ros.features.correspondences import Correspondences
+from loop_closure_ros.features.keypoints import Surface, surfaces
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import View
 from loop_closure_ros.records.loops import Evidence
@@ -25,70 +26,57 @@ def weigh_inliers(a: View, b: View, found: Correspondences, min_coverage: float)
     How well features repeat beside the inliers says how much of the shared view should have matched.
     """
     inliers = found.inliers
-    keypoints_a, keypoints_b = normalised_keypoints(a), normalised_keypoints(b)
-    here, there = keypoints_a[inliers.a], keypoints_b[inliers.b]
-    cells = np.bincount(_cells(here), np.minimum(inliers.quality / FULL_QUALITY, 1) ** 2)
+    surface_a, surface_b = surfaces(a, b)
+    here, there = surface_a.keypoints[inliers.a], surface_b.keypoints[inliers.b]
+    cells = np.bincount(_cells(surface_a)[inliers.a], np.minimum(inliers.quality / FULL_QUALITY, 1) ** 2)
     chance = np.interp(np.sort(inliers.runner_up)[len(here) // 2], *CHANCE_BY_RUNNER_UP)
 
-    coverage_a, repeatability_a = _spread(
-        keypoints_a, _weights(keypoints_a), here, there, found.zoom, complex(*b.size) / side(b)
-    )
-    coverage_b, repeatability_b = _spread(
-        keypoints_b, _weights(keypoints_b), there, here, 1 / found.zoom, complex(*a.size) / side(a)
+    coverage_a, repeatability_a, overlap = _spread(surface_a, surface_b, here, there, found.turn)
+    coverage_b, repeatability_b, _ = _spread(
+        surface_b, surface_a, there, here, np.ascontiguousarray(found.turn.T) / found.zoom**2
     )
     needed = min_coverage * min(1, (repeatability_a + repeatability_b) / 2 / FULL_REPEATABILITY)
     shortfall = max(0.0, 1 - min(coverage_a, coverage_b) / needed) if needed else 0.0
-    return Evidence(float(np.sqrt(cells).sum()), float(chance), shortfall, overlap(keypoints_a, here))
+    return Evidence(float(np.sqrt(cells).sum()), float(chance), shortfall, overlap)
 
 
-def _cells(keypoints: Array) -> Array:
-    columns = (keypoints.real * CELLS_PER_SIDE).astype(int).clip(0)
-    rows = (keypoints.imag * CELLS_PER_SIDE).astype(int).clip(0)
+def _cells(surface: Surface) -> Array:
+    columns, rows = (np.maximum((each * CELLS_PER_SIDE).astype(int), 0) for each in surface.flattened())
     return rows * (columns.max() + 1) + columns
 
 
-def _weights(keypoints: Array) -> Array:
-    """Each cell that has features counts once, or one busy object would outweigh a bare room."""
-    cells = _cells(keypoints)
-    return 1 / np.bincount(cells)[cells]
-
-
-@compiled
-def _spread(
-    keypoints: Array, weights: Array, here: Array, there: Array, zoom: complex, far_corner: complex
-) -> tuple[float, float]:
-    """Two shares in one image: of the shared view's textured area that has an inlier near it, and of the keypoints
-    beside the inliers that are inliers too.
+def _spread(own: Surface, other: Surface, here: Array, there: Array, turn: Array) -> tuple[float, float, float]:
+    """Three shares in one image: of the shared view's textured area that has an inlier near it, of the keypoints
+    beside the inliers that are inliers too, and of all keypoints that are beside an inlier.
 
     A feature is in the shared view if the motion of its nearest inlier says so.
     """
-    x, y = keypoints.real.copy(), keypoints.imag.copy()
-    least = np.full(len(x), np.inf, np.float32)
-    nearest = np.zeros(len(x), np.int32)
-    for k in range(len(here)):
-        inlier = here[k]
-        for i in range(len(x)):
-            apart = (x[i] - inlier.real) ** 2 + (y[i] - inlier.imag) ** 2
-            nearest[i] = np.int32(k) if apart < least[i] else nearest[i]
-            least[i] = apart if apart < least[i] else least[i]
-    shared = covered = 0.0
-    for i in range(len(x)):
-        moved = (keypoints[i] - here[nearest[i]]) * zoom + there[nearest[i]]
-        inside = (moved.real > 0) & (moved.real < far_corner.real) & (moved.imag > 0) & (moved.imag < far_corner.imag)
-        shared += weights[i] * inside
-        covered += weights[i] * (inside & (least[i] < COVERED**2))
-    around = keypoints[least < BESIDE**2]
-    around = around[distinct(around)]
-    others = matched = 0
-    for inlier in here:
-        others += _count_beside(inlier, around) - 1
-        matched += _count_beside(inlier, here) - 1
-    return covered / max(1e-9, shared), matched / max(1, others)
+    nearest, apart = nearest_of(own.keypoints, here)
+    shared = other.sees(carried(own.keypoints, nearest, here, there, turn))
+    around = own.keypoints.compress(apart < BESIDE**2, 0)
+    others = _pairs_beside(here, around.compress(distinct(around), 0)) - len(here)
+    repeatability = (_pairs_beside(here, here) - len(here)) / max(1, others)
+    return _coverage(_cells(own), shared, apart), repeatability, len(around) / len(apart)
 
 
 @compiled
-def _count_beside(centre: complex, others: Array) -> int:
+def _coverage(cells: Array, shared: Array, apart: Array) -> float:
+    """Each cell that has features counts once, or one busy object would outweigh a bare room."""
+    counts = np.bincount(cells)
+    area = covered = 0.0
+    for i in range(len(cells)):
+        weight = shared[i] / counts[cells[i]]
+        area += weight
+        covered += weight * (apart[i] < COVERED**2)
+    return covered / max(1e-9, area)
+
+
+@compiled
+def _pairs_beside(centres: Array, others: Array) -> int:
+    x, y, z = others[:, 0].copy(), others[:, 1].copy(), others[:, 2].copy()
     count = 0
-    for i in range(len(others)):
-        count += squared(others[i] - centre) < BESIDE**2
+    for k in range(len(centres)):
+        centre = centres[k, 0], centres[k, 1], centres[k, 2]
+        for i in range(len(x)):
+            count += int(squared_distance((x[i], y[i], z[i]), centre) < np.float32(BESIDE**2))
     return count
