@@ -7,7 +7,7 @@ import numpy as np
 
 from loop_closure_ros.features.correspondences import matched_observations
 from loop_closure_ros.features.matching import Matches
-from loop_closure_ros.geometry.bundle_adjustment import MODEL_SIGMAS, Adjustment
+from loop_closure_ros.geometry.bundle_adjustment import MODEL_SIGMAS, Adjustment, Observations
 from loop_closure_ros.geometry.poses import (
     IDENTITY,
     UNMEASURED,
@@ -55,38 +55,45 @@ class LoopPose(NamedTuple):
 def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, ambiguity: float) -> LoopPose:
     """`inliers` go from the query to the match. `ambiguity` widens the covariance where the texture repeats."""
     if match.camera is None or query.camera is None:
-        return without_pose(match, query)
+        return _place(match, query, IDENTITY)
     b, a, _ = matched_observations(query, match, inliers)
+    by_depth = _pnp(match, query, a, b)
+    if by_depth is not None and _is_sound(by_depth):
+        return _full_pose(match, query, _widened(by_depth, ambiguity), setup)
+
+    has_rough_pose = by_depth is not None and by_depth.inliers.sum() >= MIN_POINTS
+    T_rough = by_depth.T_a_b if by_depth is not None and has_rough_pose else IDENTITY
+    by_rays = pose_from_rays(a, b) if len(a.rays) >= 8 else None
+    if by_rays is None or not _is_sound(by_rays):
+        return _place(match, query, T_rough)
+    by_rays = _widened(by_rays, ambiguity)
+    if has_rough_pose:
+        by_rays = _doubted(by_rays, T_rough)
+        if _largest_sigma(by_rays.covariance[3:, 3:]) > SAME_VIEW_RADIANS:
+            return _place(match, query, T_rough)
+    T_a_b = make_pose(by_rays.T_a_b[:3, :3], np.zeros(3))
+    rotation_covariance = by_rays.covariance[3:, 3:] + FLOOR**2 * np.eye(3)
+    edge = _rough_edge(match, query, T_a_b, _same_view_sigma(match, query), rotation_covariance)
+    return LoopPose(Kind.DIRECTION, *_bearing(match, query, by_rays, setup), edge)
+
+
+def _pnp(match: View, query: View, a: Observations, b: Observations) -> Adjustment | None:
     found = pose_from_depth(a, b, same_unit=match.unit is query.unit is Unit.SENSOR)
-    if found is not None and found.scale_variance >= UNMEASURED and Unit.ARBITRARY in (match.unit, query.unit):
-        # An arbitrary unit is of use only through its ratio to the other.
-        metric_a = a.without_depth() if match.unit is Unit.ARBITRARY else a
-        metric_b = b.without_depth() if query.unit is Unit.ARBITRARY else b
-        found = pose_from_depth(metric_a, metric_b, same_unit=False)
-    if found is not None and _is_sound(found):
-        return _full_pose(match, query, _widened(found, ambiguity), setup)
-    with_depth = found
-    found = pose_from_rays(a, b) if len(a.rays) >= 8 else None
-    if found is None or not _is_sound(found):
-        return without_pose(match, query)
-    found = _widened(found, ambiguity)
-    if with_depth is not None and with_depth.inliers.sum() >= MIN_POINTS:
-        found = _doubted(found, with_depth.T_a_b)
-        if _largest_sigma(found.covariance[3:, 3:]) > SAME_VIEW_RADIANS:
-            return without_pose(match, query)
-    covariance = _same_view(match, query)
-    covariance[3:, 3:] = found.covariance[3:, 3:] + FLOOR**2 * np.eye(3)
-    edge = _edge(match, query, make_pose(found.T_a_b[:3, :3], np.zeros(3)), covariance)
-    return LoopPose(Kind.DIRECTION, *_bearing(match, query, found, setup), edge)
+    if found is None or found.scale_variance < UNMEASURED or Unit.ARBITRARY not in (match.unit, query.unit):
+        return found
+    # An arbitrary unit is of use only through its ratio to the other.
+    metric_a = a.without_depth() if match.unit is Unit.ARBITRARY else a
+    metric_b = b.without_depth() if query.unit is Unit.ARBITRARY else b
+    return pose_from_depth(metric_a, metric_b, same_unit=False)
 
 
-def without_pose(match: View, query: View) -> LoopPose:
-    covariance = _same_view(match, query)
+def _place(match: View, query: View, T_rough: Pose) -> LoopPose:
+    """A pose that is too poor to publish still tells the gate from which side the query sees the place."""
+    position_sigma = _same_view_sigma(match, query)
     if match.camera is not None:  # Rays from far apart would have settled a bearing.
-        covariance[:3, :3] /= NO_PARALLAX**2
-    edge = _edge(match, query, IDENTITY, covariance)
-    edge.covariance[:3] = edge.covariance[:, :3] = 0  # A free roll must not swing the body around the camera.
-    edge.covariance[:3, :3] = covariance[:3, :3]
+        position_sigma /= NO_PARALLAX
+    rotation_covariance = np.diag([SAME_VIEW_RADIANS, SAME_VIEW_RADIANS, math.pi]) ** 2  # Matching allows any roll.
+    edge = _rough_edge(match, query, T_rough, position_sigma, rotation_covariance)
     return LoopPose(Kind.PLACE, IDENTITY, UNMEASURED * np.eye(6), edge)
 
 
@@ -107,6 +114,7 @@ def _full_pose(match: View, query: View, found: Adjustment, setup: SetupErrors) 
     # Where the two units differ, either may be right.
     unit_doubt = 0.0 if Unit.SENSOR in (match.unit, query.unit) else abs(math.log(found.scale)) / 2
     translation_sigma = max(_largest_sigma(found.covariance[:3, :3]), unit_doubt * distance(found.T_a_b) / 2)
+    # The gate and the graph weigh a pose by its covariance. A user's graph may not, so less of it is published.
     if MODEL_SIGMAS * _largest_sigma(found.covariance[3:, 3:]) > MAX_ROTATION_SIGMA:
         return LoopPose(Kind.PLACE, IDENTITY, UNMEASURED * np.eye(6), edge, scene_range)
     if metres is None or translation_sigma > limit:
@@ -174,22 +182,32 @@ def _bearing(match: View, query: View, found: Adjustment, setup: SetupErrors) ->
     return match_axes @ T_a_b @ query_axes.T, propagated(adjoint(query_axes), covariance)
 
 
-def _same_view(match: View, query: View) -> Array:
-    """The covariance of the pose between two cameras of which it is only known that their images match."""
-    ranges = [_scene_range(view) for view in (match, query) if view.features.inverse_depths is not None]
-    apart = SAME_VIEW_METRES if query.unit is Unit.ODOMETRY else math.sqrt(UNMEASURED)
-    if ranges and ranges[0] > 0:
-        apart = SAME_VIEW_SHARE * ranges[0]
-    covariance = isotropic(apart, SAME_VIEW_RADIANS)
-    covariance[5, 5] = math.pi**2  # Matching does not mind a roll.
-    return covariance
+def _rough_edge(match: View, query: View, T_a_b: Pose, position_sigma: float, rotation_covariance: Array) -> Edge:
+    """The position's deviation holds for the body itself, so that a free roll does not swing it around the camera."""
+    covariance = np.zeros((6, 6))
+    covariance[3:, 3:] = rotation_covariance
+    edge = _edge(match, query, T_a_b, covariance)
+    edge.covariance[:3] = 0
+    edge.covariance[:, :3] = 0
+    edge.covariance[:3, :3] = position_sigma**2 * np.eye(3)
+    return edge
+
+
+def _same_view_sigma(match: View, query: View) -> float:
+    """How far apart two cameras may be, of which it is only known that their images match."""
+    scene_range = _scene_range(match) or _scene_range(query)
+    if scene_range:
+        return SAME_VIEW_SHARE * scene_range
+    return SAME_VIEW_METRES if query.unit is Unit.ODOMETRY else math.sqrt(UNMEASURED)
 
 
 def _scene_range(view: View) -> float:
-    assert view.features.inverse_depths is not None
+    """The median range of its points. Zero if none is known."""
+    if view.features.inverse_depths is None:
+        return 0.0
     known = view.features.inverse_depths[:, 0]
     known = np.sort(known[known > 0])
-    return 1 / float(known[len(known) // 2]) if len(known) else math.nan
+    return 1 / float(known[len(known) // 2]) if len(known) else 0.0
 
 
 def _edge(
