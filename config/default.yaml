@@ -203,3 +203,93 @@
       model: "edgepoint2-L64"
       # Pixels that an image is resized to. (20000 to 2e+06)
       pixels: 130000
+
+    rig.camera1:
+      # Image topic of this further camera; empty if there is none.
+      image: ""
+      # As topics.camera_info.
+      camera_info: ""
+      # As topics.depth; empty for none.
+      depth: ""
+      # As topics.right_image; empty for none.
+      right_image: ""
+      # A file to use instead of CameraInfo.
+      calibration: ""
+      # As odometry.mount.
+      mount: ""
+      # As odometry.image_delay. (-10 to 10)
+      image_delay: 0.0
+      # As features.mask.
+      mask: ""
+
+    rig.camera2:
+      # Image topic of this further camera; empty if there is none.
+      image: ""
+      # As topics.camera_info.
+      camera_info: ""
+      # As topics.depth; empty for none.
+      depth: ""
+      # As topics.right_image; empty for none.
+      right_image: ""
+      # A file to use instead of CameraInfo.
+      calibration: ""
+      # As odometry.mount.
+      mount: ""
+      # As odometry.image_delay. (-10 to 10)
+      image_delay: 0.0
+      # As features.mask.
+      mask: ""
+
+    rig.camera3:
+      # Image topic of this further camera; empty if there is none.
+      image: ""
+      # As topics.camera_info.
+      camera_info: ""
+      # As topics.depth; empty for none.
+      depth: ""
+      # As topics.right_image; empty for none.
+      right_image: ""
+      # A file to use instead of CameraInfo.
+      calibration: ""
+      # As odometry.mount.
+      mount: ""
+      # As odometry.image_delay. (-10 to 10)
+      image_delay: 0.0
+      # As features.mask.
+      mask: ""
+
+    rig.camera4:
+      # Image topic of this further camera; empty if there is none.
+      image: ""
+      # As topics.camera_info.
+      camera_info: ""
+      # As topics.depth; empty for none.
+      depth: ""
+      # As topics.right_image; empty for none.
+      right_image: ""
+      # A file to use instead of CameraInfo.
+      calibration: ""
+      # As odometry.mount.
+      mount: ""
+      # As odometry.image_delay. (-10 to 10)
+      image_delay: 0.0
+      # As features.mask.
+      mask: ""
+
+    rig.camera5:
+      # Image topic of this further camera; empty if there is none.
+      image: ""
+      # As topics.camera_info.
+      camera_info: ""
+      # As topics.depth; empty for none.
+      depth: ""
+      # As topics.right_image; empty for none.
+      right_image: ""
+      # A file to use instead of CameraInfo.
+      calibration: ""
+      # As odometry.mount.
+      mount: ""
+      # As odometry.image_delay. (-10 to 10)
+      image_delay: 0.0
+      # As features.mask.
+      mask: ""

@@ -11,6 +11,7 @@ from loop_closure_ros.errors import InputError, ParameterError
 from loop_closure_ros.features.depth import measured_inverse_depths
 from loop_closure_ros.features.fixed import FixedFeatures
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.parameters.camera import MAX_CAMERAS
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.pixels import read_image
 from loop_closure_ros.records.keyframes import Features, Keyframe, View
@@ -20,13 +21,13 @@ MODULES = {"orb": ".orb", "sift": ".sift", "aliked": ".learned.aliked", "edgepoi
 
 class Extractor:
     def __init__(self, config: Config) -> None:
-        self._fixed: defaultdict[str, FixedFeatures] = defaultdict(FixedFeatures)  # By robot.
+        self._fixed: defaultdict[tuple[str, int], FixedFeatures] = defaultdict(FixedFeatures)  # By robot and camera.
         self.configure(config)
 
     def configure(self, config: Config) -> None:
-        mask = read_mask(config.features.mask)
+        masks = [read_mask(config.of_camera(view).features.mask, view) for view in range(MAX_CAMERAS)]
         self._detect = import_module(MODULES[config.features.type], __package__).make_detector(config)
-        self._mask = mask
+        self._masks = masks
         self._metric_odometry = config.odometry.metric
 
     def view(self, keyframe: Keyframe) -> View:
@@ -35,24 +36,25 @@ class Extractor:
         return view.with_unit(self._metric_odometry)
 
     def extract(self, keyframe: Keyframe) -> Features:
-        image, mask = keyframe.image, self._mask
+        image, mask = keyframe.image, self._masks[keyframe.pose.view]
         if mask is not None:
             mask = cv2.resize(mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST)
-        features = self._fixed[keyframe.pose.id.robot].removed(image, self._detect(image, mask))
+        features = self._fixed[keyframe.pose.id.robot, keyframe.pose.view].removed(image, self._detect(image, mask))
         return replace(features, inverse_depths=measured_inverse_depths(keyframe, features))
 
 
-def read_mask(name: str) -> Array | None:
-    """The mask that `features.mask` names, as 0 and 255."""
+def read_mask(name: str, view: int = 0) -> Array | None:
+    """The mask that a camera's parameter names, as 0 and 255."""
     if not name:
         return None
+    parameter = f"rig.camera{view}.mask" if view else "features.mask"
     path = Path(name).expanduser()
     if not path.is_file():
-        raise ParameterError(f"parameter features.mask names {name}, which is not an image file")
+        raise ParameterError(f"parameter {parameter} names {name}, which is not an image file")
     try:
         mask = read_image(path, cv2.IMREAD_GRAYSCALE)
     except InputError as error:
-        raise ParameterError(f"parameter features.mask names {name}, which is no usable image: {error}") from None
+        raise ParameterError(f"parameter {parameter} names {name}, which is no usable image: {error}") from None
     if not mask.any():
         raise ParameterError(f"the mask {name} is black all over, which leaves no room for features")
     return cv2.threshold(mask, int(mask.max()) // 2, 255, cv2.THRESH_BINARY)[1]  # JPEG's black is not quite 0.

@@ -20,8 +20,9 @@ class Waiting:
     rewinds: int  # Jumps back in time before this frame.
     elapsed: int
     stamped: bool
-    frame: Frame | None  # None if it cannot become a keyframe: only its pose is still wanted.
-    preceding: tuple[tuple[int, Frame], ...]  # With their numbers.
+    view: int
+    frames: tuple[Frame, ...]  # Its own, then a rig's others. None at all if only its pose is still wanted.
+    preceding: tuple[tuple[int, tuple[Frame, ...]], ...]  # With their numbers.
 
 
 class Backlog:
@@ -35,19 +36,19 @@ class Backlog:
     def append(self, entry: Waiting, wait: int) -> int:
         """Add a frame, and return how many older ones were dropped to make room."""
         self.entries.append(entry)
-        self._images += entry.frame is not None
+        self._images += bool(entry.frames)
         dropped = 0
         while (
             self._images > MAX_IMAGES
             or len(self.entries) > MAX_ENTRIES
             or (self._images > MIN_IMAGES and self._age_at(-2) > wait + MAX_LAG)  # A gap is no lag.
         ):
-            dropped += self.take().frame is not None
+            dropped += bool(self.take().frames)
         return dropped
 
     def take(self) -> Waiting:
         entry = self.entries.popleft()
-        self._images -= entry.frame is not None
+        self._images -= bool(entry.frames)
         return entry
 
     def may_wait(self, wait: int) -> bool:
@@ -63,15 +64,19 @@ class Backlog:
     def calibrate(self, later: Frame) -> None:
         """Give a calibration that came late to the frames before it."""
         for entry in self.entries:
-            frame = entry.frame
-            if frame and frame.optical_frame == later.optical_frame:
-                entry.frame = replace(
-                    frame,
-                    camera=frame.camera or later.camera,
-                    right_camera=frame.right_camera or later.right_camera,
-                    T_camera_right=later.T_camera_right if frame.T_camera_right is None else frame.T_camera_right,
-                )
+            entry.frames = tuple(_calibrated(frame, later) for frame in entry.frames)
 
     def _age_at(self, position: int) -> int:
         """The age of the oldest frame when the one at `position` came."""
         return self.entries[position].elapsed - self.entries[0].elapsed
+
+
+def _calibrated(frame: Frame, later: Frame) -> Frame:
+    if (frame.view, frame.optical_frame) != (later.view, later.optical_frame):
+        return frame
+    return replace(
+        frame,
+        camera=frame.camera or later.camera,
+        right_camera=frame.right_camera or later.right_camera,
+        T_camera_right=later.T_camera_right if frame.T_camera_right is None else frame.T_camera_right,
+    )

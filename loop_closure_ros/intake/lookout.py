@@ -26,6 +26,7 @@ class Lookout:
 
     def __init__(self, retry: Callable[[], Retry]) -> None:
         self.look: Look | None = None
+        self.view = 0  # The camera of a rig that is watched.
         self._retry = retry
         self._keyframe: Keyframe | None = None
         self._keyframe_view: Thumbnail | None = None
@@ -35,6 +36,7 @@ class Lookout:
         self._due = 0
 
     def note(self, keyframe: Keyframe) -> None:
+        self.view = keyframe.pose.view
         self._keyframe = keyframe
         self._keyframe_view = None
         self._previous_view = None

@@ -4,7 +4,7 @@ Odometry alone jitters and drifts at rest, and knows nothing of how far away the
 someone walks past.
 """
 
-from loop_closure_ros.geometry.poses import Array, Pose, angle, between, distance
+from loop_closure_ros.geometry.poses import Pose, angle, between, distance
 from loop_closure_ros.intake.thumbnail import Thumbnail
 from loop_closure_ros.parameters.camera import KeyframeParameters
 
@@ -14,7 +14,7 @@ MIN_SHARE_WHEN_FAR = 0.15
 
 
 class Selector:
-    """Compares frames with the last keyframe of one session."""
+    """Compares one camera's frames with the last keyframe of one session."""
 
     def __init__(self, metric: bool) -> None:
         self._metric = metric
@@ -32,22 +32,14 @@ class Selector:
             return factor == 1 and distance(motion) > 0
         return distance(motion) >= factor * parameters.min_distance
 
-    def select(self, image: Array, T_odom_camera: Pose | None, parameters: KeyframeParameters) -> bool:
-        """Whether a frame that has moved is the next keyframe."""
-        thumbnail = Thumbnail(image)
-        chosen = self._differs(thumbnail, T_odom_camera, parameters)
-        if chosen:
-            self.note(T_odom_camera)
-            self._thumbnail = thumbnail
-        return chosen
-
-    def note(self, T_odom_camera: Pose | None) -> None:
-        """Take note of a keyframe that was chosen by other means."""
-        self._thumbnail = None
+    def note(self, T_odom_camera: Pose | None, thumbnail: Thumbnail | None) -> None:
+        """Take note of a keyframe. One that was chosen by other means needs no thumbnail."""
+        self._thumbnail = thumbnail
         if T_odom_camera is not None:
             self._T_odom_camera = T_odom_camera
 
-    def _differs(self, thumbnail: Thumbnail, T_odom_camera: Pose | None, parameters: KeyframeParameters) -> bool:
+    def differs(self, thumbnail: Thumbnail, T_odom_camera: Pose | None, parameters: KeyframeParameters) -> bool:
+        """Whether a frame that has moved is worth a keyframe."""
         first_with_odometry = T_odom_camera is not None and self._T_odom_camera is None
         if self._thumbnail is None or first_with_odometry:
             return True

@@ -1,21 +1,24 @@
 """The camera stage: pairs images with odometry and calibration, and selects the keyframes."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.geometry.poses import Array, Pose, between
+from loop_closure_ros.geometry.poses import Pose
 from loop_closure_ros.intake.backlog import Backlog, Waiting
 from loop_closure_ros.intake.clocks import ImageClock, OffsetWatch
 from loop_closure_ros.intake.locator import Location, Locator
 from loop_closure_ros.intake.lookout import Lookout
 from loop_closure_ros.intake.odometry import Stretch
+from loop_closure_ros.intake.rig.moments import Moment, Moments
+from loop_closure_ros.intake.rig.shots import RigViews, Shot
 from loop_closure_ros.intake.selection import Selector
 from loop_closure_ros.intake.sensors import equip
 from loop_closure_ros.intake.triggers import Triggers
 from loop_closure_ros.intake.working_size import to_working_size
+from loop_closure_ros.parameters.camera import MAX_CAMERAS
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, frame_name
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose
@@ -30,7 +33,7 @@ class _Session:
     number: int
     first_frame: int
     rewinds: int
-    selector: Selector
+    selectors: defaultdict[int, Selector]  # By camera.
     stretch: Stretch | None = None
     keyframes: int = 0
 
@@ -53,12 +56,14 @@ class CameraStage:
         self.troubles = Troubles(self.counts)
         self._on_frame = on_frame
         self._lookout = lookout
-        self._locator = Locator(config.odometry, self.troubles)
+        self._locator = Locator(config, self.troubles)
         self._clock = ImageClock(self.troubles)
         self._offset = OffsetWatch(self.troubles)
         self._triggers = Triggers(self.troubles)
         self._backlog = Backlog()
-        self._recent: deque[tuple[int, Frame]] = deque()
+        self._moments: Moments | None = None  # Only a rig needs them.
+        self._rig_views = RigViews(self.troubles)
+        self._recent: deque[tuple[int, Moment]] = deque()
         self._optical_frame = ""
         self._considered: tuple[int, int] | None = None  # Rewinds and stamp of the last frame within the rate.
         self._next_session = first_session
@@ -69,6 +74,7 @@ class CameraStage:
 
     def configure(self, config: Config) -> None:
         self._config = config
+        self._cameras = [config.of_camera(view) for view in range(MAX_CAMERAS)]
         self._wait = round(config.odometry.wait * NANOSECONDS)
         self._recent = deque(self._recent, maxlen=config.preceding_frames)
 
@@ -88,11 +94,14 @@ class CameraStage:
         """The next keyframe, or None until more events have come."""
         while self._backlog.entries:
             entry, may_wait = self._backlog.entries[0], self._backlog.may_wait(self._wait)
-            location = self._locator.locate(entry.stamp if entry.stamped else None, entry.optical_frame, not may_wait)
-            if may_wait and self._lacks_something(entry, location):
+            stamp = entry.stamp if entry.stamped else None
+            location = self._locator.locate(stamp, entry.optical_frame, not may_wait, entry.view)
+            shots = [Shot(frame, location) for frame in entry.frames[:1]]
+            shots += [self._shot(frame, not may_wait) for frame in entry.frames[1:]]
+            if may_wait and self._lacks_something(entry, location, shots):
                 return None
             self._starting = False
-            keyframe = self._decide(self._backlog.take(), location)
+            keyframe = self._decide(self._backlog.take(), location, shots)
             self._locator.advance(location, entry.stamp, entry.optical_frame)
             if keyframe is not None:
                 return keyframe
@@ -100,6 +109,8 @@ class CameraStage:
 
     def finish(self) -> None:
         """The input has ended or paused: let the frames so far go on without what they wait for."""
+        for moment in self._moments.complete(may_wait=False) if self._moments else ():
+            self._add_moment(moment)
         self._locator.finish()
         self._backlog.release()
 
@@ -130,15 +141,30 @@ class CameraStage:
         return Latest(odometry.stamp, odometry, stretch, session, look)
 
     def _add_frame(self, frame: Frame) -> None:
+        if frame.view not in frame.rig or not set(frame.rig) <= set(range(MAX_CAMERAS)):
+            message = f"a rig's cameras are numbered from 0 to {MAX_CAMERAS - 1}, not {frame.view} of {frame.rig}"
+            self.troubles.report("refused images", message)
+            return
+        if frame.stamp:
+            delay = self._cameras[frame.view].odometry.image_delay
+            frame = replace(frame, stamp=frame.stamp - round(delay * NANOSECONDS))
+        if len(frame.rig) == 1:
+            self._add_moment((frame,))
+            return
+        if self._moments is None or self._moments.rig != frame.rig:
+            self._moments = Moments(frame.rig, self.troubles)
+        for moment in self._moments.add(frame):
+            self._add_moment(moment)
+
+    def _add_moment(self, moment: Moment) -> None:
+        frame = moment[0]
         number, clock = self.counts["frames"], self._clock
         self.counts["frames"] += 1
-        if frame.stamp:
-            frame = replace(frame, stamp=frame.stamp - round(self._config.odometry.image_delay * NANOSECONDS))
         if not clock.accept(frame.stamp):
             return
         self._optical_frame = frame_name(frame.optical_frame)
-        if self._starting:
-            self._backlog.calibrate(frame)
+        for each in moment if self._starting else ():
+            self._backlog.calibrate(each)
         wanted = self._within_rate(frame.stamp)
         entry = Waiting(
             number=number,
@@ -147,10 +173,11 @@ class CameraStage:
             rewinds=clock.rewinds,
             elapsed=clock.elapsed,
             stamped=not clock.stopped,
-            frame=frame if wanted else None,
+            view=frame.view,
+            frames=moment if wanted else (),
             preceding=tuple(self._recent) if wanted else (),
         )
-        self._recent.append((number, frame))
+        self._recent.append((number, moment))
         self.counts["dropped"] += self._backlog.append(entry, self._wait)
         if clock.stopped:
             self._backlog.release()
@@ -167,19 +194,25 @@ class CameraStage:
         self._considered = self._clock.rewinds, stamp
         return True
 
-    def _lacks_something(self, entry: Waiting, location: Location) -> bool:
+    def _shot(self, frame: Frame, hold: bool) -> Shot:
+        return Shot(frame, self._locator.locate(frame.stamp, frame_name(frame.optical_frame), hold, frame.view))
+
+    def _lacks_something(self, entry: Waiting, location: Location, shots: Sequence[Shot]) -> bool:
         """What has never come is waited for only at the start, where topics connect one after the other."""
-        if location.lack:
+        if location.lack or any(shot.location.lack for shot in shots):
             return True
         if self._config.keyframes.triggered and self._triggers.undecided(entry.stamp, self._following(1)):
             return True
-        if not self._starting or (frame := entry.frame) is None:
+        if not self._starting or not shots:
             return False
-        stereo_incomplete = frame.right_frame and (frame.right_camera is None or self._baseline(frame) is None)
         no_odometry = location.stretch is None and self._config.odometry.source != "none"
-        return bool(frame.camera is None or stereo_incomplete or no_odometry or self._locator.expects_messages)
+        return no_odometry or self._locator.expects_messages or any(map(self._lacks_calibration, entry.frames))
 
-    def _decide(self, entry: Waiting, location: Location) -> Keyframe | None:
+    def _lacks_calibration(self, frame: Frame) -> bool:
+        stereo_incomplete = frame.right_frame and (frame.right_camera is None or self._baseline(frame) is None)
+        return bool(frame.camera is None or stereo_incomplete)
+
+    def _decide(self, entry: Waiting, location: Location, shots: Sequence[Shot]) -> Keyframe | None:
         session = self._session_of(entry, location)
         pose = KeyframePose(
             KeyframeId(self._config.robot, session.number, session.keyframes),
@@ -192,11 +225,12 @@ class CameraStage:
         )
         if self._on_frame is not None and pose.T_odom_body is not None:
             self._on_frame(pose)
-        if entry.frame is None:
+        if not shots:
             return None
+        lead, *others = shots
         try:
-            keyframe = self._select(entry.frame, pose, session.selector)
-            self._keep_lookout(entry.frame, keyframe)
+            keyframe = self._select([lead, *self._rig_views.joinable(lead, others)], pose, session)
+            self._keep_lookout(entry.frames, keyframe)
         except InputError as error:
             self.troubles.report("refused images", str(error))
             return None
@@ -207,55 +241,84 @@ class CameraStage:
         self._forced = False
         if location.lack:
             self.troubles.report("without odometry", f"{location.lack}; keyframes go on without odometry")
-        preceding = [frame for number, frame in entry.preceding if number >= session.first_frame]
-        return replace(keyframe, preceding=_working_images(preceding, keyframe.image.shape))
+        earlier = [frame for number, moment in entry.preceding if number >= session.first_frame for frame in moment]
+        first, *views = (_with_preceding(view, earlier) for view in keyframe.views)
+        return replace(first, others=tuple(views))
 
-    def _keep_lookout(self, frame: Frame, keyframe: Keyframe | None) -> None:
+    def _keep_lookout(self, moment: Moment, keyframe: Keyframe | None) -> None:
         if self._lookout is None:
             return
+        frame = next((each for each in moment if each.view == self._lookout.view), None)
         if keyframe is not None:
             self._lookout.note(keyframe)
-        elif self._lookout.wants_keyframe(frame) and not self._config.keyframes.triggered:
+        elif frame and self._lookout.wants_keyframe(frame) and not self._config.keyframes.triggered:
             self.force_keyframe()
 
     def _session_of(self, entry: Waiting, location: Location) -> _Session:
         session = self._session
         broken = session and session.stretch and location.stretch and location.stretch is not session.stretch
         if session is None or broken or entry.rewinds != session.rewinds:
-            selector = Selector(self._config.odometry.metric)
-            session = self._session = _Session(self._next_session, entry.number, entry.rewinds, selector)
+            selectors = defaultdict[int, Selector](lambda: Selector(self._config.odometry.metric))
+            session = self._session = _Session(self._next_session, entry.number, entry.rewinds, selectors)
             self._next_session += 1
             self.counts["sessions"] += 1
         session.stretch = session.stretch or location.stretch
         return session
 
-    def _select(self, frame: Frame, pose: KeyframePose, selector: Selector) -> Keyframe | None:
+    def _select(self, shots: list[Shot], pose: KeyframePose, session: _Session) -> Keyframe | None:
+        """Any camera may ask for a keyframe."""
         parameters = self._config.keyframes
-        T_odom_camera = None if pose.T_odom_body is None else pose.T_odom_body @ pose.T_body_camera
-        trigger = self._triggers.nearest(frame.stamp, self._following(0))
+        lead = shots[0].frame
+        selectors = session.selectors
+        trigger = self._triggers.nearest(lead.stamp, self._following(0))
         certain = self._forced or trigger is not None or (parameters.keep_all and not parameters.triggered)
-        if not certain and (parameters.triggered or not selector.has_moved(T_odom_camera, parameters)):
+        moved = [shot for shot in shots if selectors[shot.frame.view].has_moved(shot.T_odom_camera, parameters)]
+        if not certain and (parameters.triggered or not moved):
             self.counts["not triggered" if parameters.triggered else "at rest"] += 1
             return None
-        pixels = frame.load()
-        image = to_working_size(pixels.image)
-        if certain:
-            selector.note(T_odom_camera)
-        elif not selector.select(image, T_odom_camera, parameters):
+        shots = self._readable(shots)
+        differing = (
+            shot
+            for shot in shots
+            if shot in moved and selectors[shot.frame.view].differs(shot.thumbnail, shot.T_odom_camera, parameters)
+        )
+        if not certain and not any(differing):
             self.counts["same view"] += 1
             return None
+        for shot in shots:
+            selectors[shot.frame.view].note(shot.T_odom_camera, None if certain else shot.thumbnail)
         if trigger is not None:
             self._triggers.served()
-            pose = self._restamped(pose, trigger, frame_name(frame.optical_frame))
-        return equip(Keyframe(pose, image), frame, pixels, self._baseline(frame), self._config.sensor, self.troubles)
+            pose = self._restamped(pose, trigger, lead)
+        if len(lead.rig) > 1:
+            shots = self._rig_views.clear(shots)
+        first, *others = (self._equipped(shot, pose) for shot in sorted(shots, key=lambda shot: shot.frame.view))
+        return replace(first, others=tuple(others))
 
-    def _restamped(self, pose: KeyframePose, stamp: int, optical_frame: str) -> KeyframePose:
-        """Put the body where it was at `stamp`. The motion until the image becomes part of the camera's mount."""
-        T_odom_body = self._locator.locate(stamp, optical_frame, hold=True).T_odom_body
+    def _readable(self, shots: list[Shot]) -> list[Shot]:
+        """Raises if none is."""
+        readable = []
+        for shot in shots:
+            try:
+                _ = shot.image
+                readable.append(shot)
+            except InputError as error:
+                if shot is shots[-1] and not readable:
+                    raise
+                self.troubles.report("refused images", str(error))
+        return readable
+
+    def _equipped(self, shot: Shot, pose: KeyframePose) -> Keyframe:
+        frame = shot.frame
+        sensor = self._cameras[frame.view].sensor
+        return equip(shot.as_view_of(pose), frame, shot.pixels, self._baseline(frame), sensor, self.troubles)
+
+    def _restamped(self, pose: KeyframePose, stamp: int, lead: Frame) -> KeyframePose:
+        """Put the body where it was at `stamp`."""
+        T_odom_body = self._locator.locate(stamp, frame_name(lead.optical_frame), True, lead.view).T_odom_body
         if T_odom_body is None or pose.T_odom_body is None:
             return replace(pose, stamp=stamp)
-        T_body_camera = between(T_odom_body, pose.T_odom_body) @ pose.T_body_camera
-        return replace(pose, stamp=stamp, T_odom_body=T_odom_body, T_body_camera=T_body_camera)
+        return replace(pose, stamp=stamp, T_odom_body=T_odom_body)
 
     def _baseline(self, frame: Frame) -> Pose | None:
         """`T_camera_right`. Two cameras that give the same frame name have no transform between them."""
@@ -269,12 +332,15 @@ class CameraStage:
         return entries[position].stamp if position < len(entries) else None
 
 
-def _working_images(frames: list[Frame], shape: tuple[int, ...]) -> tuple[Array, ...]:
+def _with_preceding(keyframe: Keyframe, earlier: list[Frame]) -> Keyframe:
     images = []
-    for frame in frames:
-        with suppress(InputError):
-            images.append(to_working_size(frame.load().image))
-    return tuple(image for image in images if image.shape == shape)
+    for frame in earlier:
+        if frame.view == keyframe.pose.view:
+            with suppress(InputError):
+                images.append(to_working_size(frame.load().image))
+    return replace(
+        keyframe, preceding=tuple(image for image in images if image.shape == keyframe.image.shape), others=()
+    )
 
 
 def keyframes_of(events: Iterable[Event], config: Config) -> Iterator[Keyframe]:

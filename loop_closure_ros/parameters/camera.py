@@ -1,6 +1,6 @@
 """Parameters of the camera stage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from loop_closure_ros.parameters.declare import param
 
@@ -19,6 +19,32 @@ class KeyframeParameters:
     )
     max_rate: float = param(5.0, "Most frames a second that are considered as keyframes.", (0.01, 1000.0))
     triggered: bool = param(False, "Make keyframes only at the stamps sent to the trigger topic.", read_only=True)
+
+
+@dataclass(frozen=True)
+class RigCameraParameters:
+    image: str = param("", "Image topic of this further camera; empty if there is none.", read_only=True)
+    camera_info: str = param("", "As topics.camera_info.", read_only=True)
+    depth: str = param("", "As topics.depth; empty for none.", read_only=True)
+    right_image: str = param("", "As topics.right_image; empty for none.", read_only=True)
+    calibration: str = param("", "A file to use instead of CameraInfo.", read_only=True)
+    mount: str = param("", "As odometry.mount.", read_only=True)
+    image_delay: float = param(0.0, "As odometry.image_delay.", (-10.0, 10.0), read_only=True)
+    mask: str = param("", "As features.mask.")
+
+
+@dataclass(frozen=True)
+class RigParameters:
+    """Camera 0 is described as a robot's only camera is."""
+
+    camera1: RigCameraParameters = RigCameraParameters()
+    camera2: RigCameraParameters = RigCameraParameters()
+    camera3: RigCameraParameters = RigCameraParameters()
+    camera4: RigCameraParameters = RigCameraParameters()
+    camera5: RigCameraParameters = RigCameraParameters()
+
+
+MAX_CAMERAS = 1 + len(fields(RigParameters))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """The whole configuration: one tree that every stage and node shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loop_closure_ros.parameters import backends
-from loop_closure_ros.parameters.camera import KeyframeParameters, OdometryParameters
+from loop_closure_ros.parameters.camera import MAX_CAMERAS, KeyframeParameters, OdometryParameters, RigParameters
 from loop_closure_ros.parameters.declare import param
 from loop_closure_ros.parameters.graph import GraphParameters
 from loop_closure_ros.parameters.learned import (
@@ -57,6 +57,30 @@ class Config:
     dinov2: Dinov2Parameters = Dinov2Parameters()
     aliked: AlikedParameters = AlikedParameters()
     edgepoint2: EdgePoint2Parameters = EdgePoint2Parameters()
+    rig: RigParameters = RigParameters()
+
+    @property
+    def cameras(self) -> tuple[int, ...]:
+        """The numbers of the cameras that have a topic."""
+        return 0, *(view for view in range(1, MAX_CAMERAS) if getattr(self.rig, f"camera{view}").image)
+
+    def of_camera(self, view: int) -> "Config":
+        """As if that camera of the rig were the only one."""
+        if view == 0:
+            return self
+        own = getattr(self.rig, f"camera{view}")
+        sensor = "mono" if self.sensor == "mono" else "auto"
+        if sensor == "auto" and (own.depth or own.right_image):
+            sensor = "rgbd" if own.depth else "stereo"
+        topics = TopicParameters(own.image, own.camera_info, own.depth, own.right_image, odometry=self.topics.odometry)
+        return replace(
+            self,
+            sensor=sensor,
+            calibration=own.calibration,
+            topics=replace(topics, lens=self.topics.lens, depth_scale=self.topics.depth_scale),
+            odometry=replace(self.odometry, mount=own.mount, image_delay=own.image_delay),
+            features=replace(self.features, mask=own.mask),
+        )
 
     @property
     def feature_kind(self) -> str:

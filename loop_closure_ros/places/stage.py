@@ -31,7 +31,17 @@ from loop_closure_ros.records.loops import Candidate, Decision, LoopCandidates, 
 from loop_closure_ros.stopwatch import Stopwatch
 from loop_closure_ros.tracking.rig import RigTracked, RigTracker
 
-NOT_OF_THE_INDEX = ("keyframes", "odometry", "features", "search", "verification", "graph", "link", "use_sim_time")
+NOT_OF_THE_INDEX = (
+    "keyframes",
+    "odometry",
+    "rig",
+    "features",
+    "search",
+    "verification",
+    "graph",
+    "link",
+    "use_sim_time",
+)
 
 logger = logging.getLogger(__name__)
 

@@ -28,7 +28,7 @@ class Frame:
     right_camera: Camera | None = None
     T_camera_right: Pose | None = None  # From the calibration; without it, the frame tree is asked.
     view: int = 0  # Which camera of a rig, counted from 0.
-    rig_size: int = 1  # How many cameras that has.
+    rig: tuple[int, ...] = (0,)  # The numbers of all its cameras.
 
 
 @dataclass(frozen=True)

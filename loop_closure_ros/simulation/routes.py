@@ -22,6 +22,12 @@ def line(start: tuple[float, float, float], end: tuple[float, float, float], fra
     return [standing(*step) for step in np.linspace(start, end, frames)]
 
 
+def there_and_back(ahead: list[Pose], back: list[Pose], turn_frames: int = 15) -> list[Pose]:
+    """Along `ahead`, a half turn on the spot, and then along `back` from its end to its start."""
+    turning = [ahead[-1] @ standing(0, 0, np.pi * step / turn_frames) for step in range(1, turn_frames)]
+    return [*ahead, *turning, *(pose @ standing(0, 0, np.pi) for pose in reversed(back))]
+
+
 def laps(
     count: float = 2,
     frames_per_lap: int = 140,

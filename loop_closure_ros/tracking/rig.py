@@ -144,7 +144,7 @@ class RigTracker:
     def track(self, views: Sequence[View], lags: Sequence[Lag]) -> RigTracked:
         pose = views[0].pose
         cameras = [self._camera(view.pose) for view in views]
-        if len(self._cameras) == 1 and not lags[0].nanoseconds:
+        if len(self._cameras) == 1 and not self._testimonies and not lags[0].nanoseconds:
             alone = cameras[0].track(views[0], lags[0], pose.T_odom_body, as_given=True)
             tracked = RigTracked([alone], alone.kind, alone.edges)
             self.scene_range = cameras[0].tracker.scene_range

@@ -1,0 +1,1 @@
+"""Several cameras as one robot."""
