@@ -5,14 +5,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from loop_closure_ros.features.coherence import coherent, distinct
+from loop_closure_ros.features.coherence import MIN_SUPPORT, coherent, distinct
 from loop_closure_ros.features.keypoints import need_sphere, side, surfaces
 from loop_closure_ros.features.matching import Matches, match
 from loop_closure_ros.features.steering import roll, turned
 from loop_closure_ros.geometry.bundle_adjustment import Observations
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.geometry.ray_table import rays
-from loop_closure_ros.geometry.sphere import epipolar_errors, epipolar_matrix, extent
+from loop_closure_ros.geometry.relative_pose import rotation_alone
+from loop_closure_ros.geometry.sphere import epipolar_errors, epipolar_matrix, extent, local_rolls
 from loop_closure_ros.records.keyframes import View
 from loop_closure_ros.records.loops import FailedTest
 
@@ -31,6 +32,7 @@ class Prematch(NamedTuple):
 
     score: float  # The summed quality of the coherent matches.
     descriptors: Array  # All those of a, turned to suit b.
+    matches: Matches  # The coherent ones.
 
 
 class Correspondences(NamedTuple):
@@ -41,14 +43,12 @@ class Correspondences(NamedTuple):
 
 
 def prematch(a: View, b: View) -> Prematch:
-    upright = _prematch(a.features.descriptors, a, b)
-    if upright.score >= UPRIGHT_SCORE:
-        return upright
-    angle = roll(a.features.descriptors, b.features.descriptors)
-    if not angle:
-        return upright
-    rolled = _prematch(turned(a.features.descriptors, angle), a, b)
-    return rolled if rolled.score > upright.score else upright
+    best = _prematch(a.features.descriptors, a, b)
+    if best.score < UPRIGHT_SCORE:
+        best = _better(best, roll(a.features.descriptors, b.features.descriptors), a, b)
+    if need_sphere(a, b) and len(best.matches.a) >= MIN_SUPPORT:
+        best = _better(best, _rolls_on_sphere(a, b, best.matches), a, b)
+    return best
 
 
 def coherent_matches(a: View, b: View, descriptors: Array, most: int | None = None) -> Matches:
@@ -125,7 +125,25 @@ def matched_pixels(a: View, b: View) -> tuple[Array, Array]:
 
 def _prematch(descriptors: Array, a: View, b: View) -> Prematch:
     found = match(descriptors[:PREMATCH_FEATURES], b.features.descriptors[:PREMATCH_FEATURES])
-    return Prematch(float(found.quality @ _supported(a, b, found)), descriptors)
+    found = found.select(_supported(a, b, found))
+    return Prematch(float(found.quality.sum()), descriptors, found)
+
+
+def _better(best: Prematch, angles: Array | float, a: View, b: View) -> Prematch:
+    """Try a's descriptors turned by these angles."""
+    descriptors = turned(a.features.descriptors, angles)
+    if descriptors is a.features.descriptors:
+        return best
+    rolled = _prematch(descriptors, a, b)
+    return rolled if rolled.score > best.score else best
+
+
+def _rolls_on_sphere(first: View, second: View, matches: Matches) -> Array:
+    """When a wide camera turns, each part of its image rolls by its own angle. A few matches give them all."""
+    assert first.camera is not None and second.camera is not None
+    a, b, _ = matched_observations(first, second, matches)
+    T_b_a = rotation_alone(b, a).T_a_b
+    return local_rolls(first.camera, first.features.pixels, second.camera, T_b_a[:3, :3])
 
 
 def _supported(a: View, b: View, matches: Matches) -> Array:

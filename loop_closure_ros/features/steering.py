@@ -59,10 +59,16 @@ def roll(a: Array, b: Array) -> float:
     return turn * 2 * np.pi / TURNS if votes[turn] >= MIN_ROLL_VOTES else 0.0
 
 
-def turned(descriptors: Array, angle: float) -> Array:
-    """The descriptors after their image is turned by `angle` radians, from x towards y. Other kinds pass unchanged."""
-    turn = round(angle * TURNS / (2 * np.pi))
-    return np.roll(descriptors, 2 * turn, axis=1) if turn and descriptors.dtype == np.uint8 else descriptors
+def turned(descriptors: Array, angles: Array | float) -> Array:
+    """The descriptors after their image, or each one's patch, is turned by so many radians from x towards y.
+
+    Other kinds pass unchanged.
+    """
+    turns = np.rint(np.reshape(angles, (-1, 1)) * (TURNS / (2 * np.pi))).astype(int)
+    if descriptors.dtype != np.uint8 or not turns.any():
+        return descriptors
+    words = np.ascontiguousarray(descriptors).view(np.uint16)
+    return np.take_along_axis(words, (np.arange(TURNS) - turns) % TURNS, axis=1).view(np.uint8)
 
 
 @compiled

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loop_closure_ros.geometry import ray_table
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array
 
@@ -38,12 +39,27 @@ def is_wide(camera: Camera | None) -> bool:
     return camera is not None and extent(camera).is_wide
 
 
+def turn_cost(camera: Camera | None) -> float:
+    """How much of the view is lost by turning, against an ordinary camera. A panorama loses none."""
+    if camera is None or not is_wide(camera):
+        return 1.0
+    return float(np.linalg.norm(extent(camera).centre))
+
+
 def facing(direction: Array) -> Array:
     """A rotation whose z axis points that way."""
     z = direction / np.linalg.norm(direction)
     x = np.cross(np.eye(3)[np.abs(z).argmin()], z)
     x /= np.linalg.norm(x)
     return np.column_stack([x, np.cross(z, x), z])
+
+
+def local_rolls(camera: Camera, pixels: Array, other: Camera, R_other_camera: Array) -> Array:
+    """The radians by which the patch at each pixel is turned in another camera's image; 0 where it is not there."""
+    steps = pixels + np.float32([(0, 0), (1, 0), (0, 1)])[:, None]
+    moved = other.project(ray_table.rays(camera, steps.reshape(-1, 2)) @ R_other_camera.T)
+    centre, right, down = (moved @ (1, 1j)).reshape(3, -1)
+    return np.nan_to_num(np.angle((right - centre) - 1j * (down - centre)))
 
 
 def virtual_pinholes(*views: Array) -> tuple[Array, list[Array]]:

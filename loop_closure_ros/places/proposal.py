@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.geometry.sphere import turn_cost
 from loop_closure_ros.places.index import Search
 from loop_closure_ros.places.retrieval import MAX_VIEW_DISTANCE, RUNNER_UP_SHARE, Retrieval
 from loop_closure_ros.places.session import Session
@@ -43,7 +44,8 @@ def proposals(
     closest = None
     nearest = []
     if pose.T_odom_body is not None or any(view.camera is not None for view in views):
-        nearest = retrieval.nearest(rich or queries, ways, session.tracker.scene_range, searchable)
+        cost = max(turn_cost(view.camera) for view in views)
+        nearest = retrieval.nearest(rich or queries, ways, session.tracker.scene_range, cost, searchable)
         if nearest and nearest[0].view_distance < MAX_VIEW_DISTANCE / 2:
             closest = nearest[0].slot
         both = [*slots[: count // 2], *(each.slot for each in nearest), *slots]

@@ -78,7 +78,7 @@ class Retrieval:
         }
 
     def nearest(
-        self, queries: Sequence[KeyframePose], ways: Ways, scene_range: float, searchable: Array
+        self, queries: Sequence[KeyframePose], ways: Ways, scene_range: float, turn_cost: float, searchable: Array
     ) -> list[Nearest]:
         """The keyframe whose view is most like the predicted one, and the best of an earlier pass.
 
@@ -87,7 +87,7 @@ class Retrieval:
 
         def least_distances(S_query_matches: Array, mounts: Sequence[Pose]) -> Array:
             pairs = ((query.T_body_camera, mount) for query in queries for mount in mounts)
-            return np.minimum.reduce([view_distances(S_query_matches, *pair, scene_range) for pair in pairs])
+            return np.minimum.reduce([view_distances(S_query_matches, *pair, scene_range, turn_cost) for pair in pairs])
 
         one_camera = len(queries) == 1 and not self.index.has_rigs
         mounts = [queries[0].T_body_camera] if one_camera else list(self.index.mounts.values())

@@ -35,8 +35,10 @@ def facing_alike(
     return [ViewPair(queries[index], matches[cosines[index].argmax()]) for index in chosen]
 
 
-def view_distances(S_query_matches: Array, T_query_camera: Pose, T_match_camera: Pose, scene_range: float) -> Array:
+def view_distances(
+    S_query_matches: Array, T_query_camera: Pose, T_match_camera: Pose, scene_range: float, turn_cost: float
+) -> Array:
     """For each pose between the bodies: radians between the optical axes, plus the baseline over the scene's range."""
     axes, centres = (inverse(T_query_camera)[:3] @ S_query_matches @ T_match_camera[:, 2:]).transpose(2, 0, 1)
     turned = np.arctan2(np.hypot(axes[:, 0], axes[:, 1]), axes[:, 2])
-    return turned + np.sqrt((centres**2).sum(axis=1)) / scene_range
+    return turn_cost * turned + np.sqrt((centres**2).sum(axis=1)) / scene_range

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loop_closure_ros.features.correspondences import matched_observations
+from loop_closure_ros.features.keypoints import need_sphere
 from loop_closure_ros.features.matching import Matches
 from loop_closure_ros.geometry.bundle_adjustment import MODEL_SIGMAS, Adjustment, Observations
 from loop_closure_ros.geometry.poses import (
@@ -23,7 +24,7 @@ from loop_closure_ros.geometry.poses import (
     make_pose,
     propagated,
 )
-from loop_closure_ros.geometry.relative_pose import MIN_POINTS, pose_from_depth, pose_from_rays
+from loop_closure_ros.geometry.relative_pose import MIN_POINTS, pose_from_depth, pose_from_rays, rotation_alone
 from loop_closure_ros.geometry.similarity import from_pose
 from loop_closure_ros.records.edges import Edge, EdgeKind
 from loop_closure_ros.records.keyframes import Unit, View
@@ -62,7 +63,11 @@ def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, am
         return _full_pose(match, query, _widened(by_depth, ambiguity), setup)
 
     has_rough_pose = by_depth is not None and by_depth.inliers.sum() >= MIN_POINTS
-    T_rough = by_depth.T_a_b if by_depth is not None and has_rough_pose else IDENTITY
+    T_rough = IDENTITY
+    if by_depth is not None and has_rough_pose:
+        T_rough = by_depth.T_a_b
+    elif need_sphere(match, query):  # Wide views match without looking the same way.
+        T_rough = rotation_alone(a, b).T_a_b
     by_rays = pose_from_rays(a, b) if len(a.rays) >= 8 else None
     if by_rays is None or not _is_sound(by_rays):
         return _place(match, query, T_rough)
