@@ -56,7 +56,7 @@ def facing(direction: Array) -> Array:
 
 def local_rolls(camera: Camera, pixels: Array, other: Camera, R_other_camera: Array) -> Array:
     """The radians by which the patch at each pixel is turned in another camera's image; 0 where it is not there."""
-    steps = pixels + np.float32([(0, 0), (1, 0), (0, 1)])[:, None]
+    steps = pixels + np.array([(0, 0), (1, 0), (0, 1)], np.float32)[:, None]
     moved = other.project(ray_table.rays(camera, steps.reshape(-1, 2)) @ R_other_camera.T)
     centre, right, down = (moved @ (1, 1j)).reshape(3, -1)
     return np.nan_to_num(np.angle((right - centre) - 1j * (down - centre)))
