@@ -128,19 +128,26 @@ def _motions(a: Array, b: Array, limit: float) -> list[Pose]:
             if np.mean(a[on_plane[:, 0] > 0] @ normal > 0) > MIN_SHARE_AHEAD:
                 found.append((rotation, shift[:, 0]))
     if not found or on_plane.mean() < 1 - MIN_OFF_PLANE_SHARE:
-        essential, fitting = cv2.findEssentialMat(
-            *points, np.eye(3), cv2.RANSAC, RANSAC_CONFIDENCE, limit, RANSAC_ITERATIONS
-        )
-        if essential is not None:
-            _, rotation, shift, *_ = cv2.recoverPose(
-                essential[:3], *points, np.eye(3), distanceThresh=UNMEASURED, mask=fitting
-            )
-            found.append((rotation, shift[:, 0]))
+        found += _by_essential_matrix(*points, limit)
     return [
         make_pose(R_b_pinhole @ rotation @ R_a_pinhole.T, R_b_pinhole @ shift / np.linalg.norm(shift))
         for rotation, shift in found
         if shift.any()
     ]
+
+
+def _by_essential_matrix(a: Array, b: Array, limit: float) -> list[tuple[Array, Array]]:
+    """The rotation and shift, if any, by the five-point algorithm (Nistér, 2004)."""
+    try:
+        essential, fitting = cv2.findEssentialMat(
+            a, b, np.eye(3), cv2.RANSAC, RANSAC_CONFIDENCE, limit, RANSAC_ITERATIONS
+        )
+    except cv2.error:  # OpenCV 5 raises on a sample of five points that have not moved at all.
+        return []
+    if essential is None:
+        return []
+    _, rotation, shift, *_ = cv2.recoverPose(essential[:3], a, b, np.eye(3), distanceThresh=UNMEASURED, mask=fitting)
+    return [(rotation, shift[:, 0])]
 
 
 def rotation_alone(a: Observations, b: Observations) -> Adjustment:
