@@ -126,6 +126,20 @@
       # Free space on the map's disk below which mapping stops, and localisation goes on. (0 to 1e+09)
       min_free_megabytes: 500
 
+    grid:
+      # Offer the occupancy grid on `map`. Switch it off if a map server publishes there.
+      enabled: true
+      # Side of a cell, in metres. (0.01 to 10)
+      resolution: 0.05
+      # Metres above the body frame's origin from which a point is an obstacle. (-99 to 99)
+      min_height: 0.15
+      # Metres above the body frame's origin up to which it is one. (-99 to 99)
+      max_height: 1.5
+      # Metres from the camera within which points are the robot's own. (0 to 50)
+      min_range: 0.2
+      # Metres from the camera up to which it marks and clears cells. (0.1 to 50)
+      max_range: 4.0
+
     retrieval:
       # File from `loop-closure train`. If empty, a back end fits its own on its first keyframes.
       model: ""

@@ -6,6 +6,7 @@ from loop_closure_ros.parameters import backends
 from loop_closure_ros.parameters.camera import MAX_CAMERAS, KeyframeParameters, OdometryParameters, RigParameters
 from loop_closure_ros.parameters.declare import param
 from loop_closure_ros.parameters.graph import GraphParameters
+from loop_closure_ros.parameters.grid import GridParameters
 from loop_closure_ros.parameters.learned import (
     AlikedParameters,
     Dinov2Parameters,
@@ -44,6 +45,7 @@ class Config:
     verification: VerificationParameters = VerificationParameters()
     graph: GraphParameters = GraphParameters()
     map: MapParameters = MapParameters()
+    grid: GridParameters = GridParameters()
     retrieval: backends.RetrievalParameters = backends.RetrievalParameters()
     bovw: backends.BovwParameters = backends.BovwParameters()
     vocabulary_tree: backends.VocabularyTreeParameters = backends.VocabularyTreeParameters()

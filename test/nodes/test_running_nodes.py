@@ -26,6 +26,7 @@ from loop_closure_ros.pipeline import Pipeline
 
 ROOT = Path(__file__).parents[2]
 DISPLAYED_TYPES = {
+    "Map": "nav_msgs/msg/OccupancyGrid",
     "MarkerArray": "visualization_msgs/msg/MarkerArray",
     "Path": "nav_msgs/msg/Path",
     "PoseWithCovariance": "geometry_msgs/msg/PoseWithCovarianceStamped",

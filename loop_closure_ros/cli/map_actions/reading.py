@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from loop_closure_ros.cli.map_actions.options import add_action
+from loop_closure_ros.cli.options import add_config_arguments, config_from
 from loop_closure_ros.errors import InputError, MapError
 from loop_closure_ros.map_tools.damage.check import find_damage
 from loop_closure_ros.map_tools.summary import dates_of, summarise_map
@@ -25,10 +26,11 @@ def add_actions(actions: Any) -> None:
     info = add_action(actions, "info", _info, "say what a map holds")
     info.add_argument("--json", action="store_true", help="print JSON")
     add_action(actions, "check", _check, "read all of a map; the status is 1 if it is damaged")
-    export = add_action(actions, "export", _export, "write a map's poses, loops, places, graph and points")
+    export = add_action(actions, "export", _export, "write a map's poses, loops, places, graph, points and grid")
     export.add_argument("-o", "--output", type=home_expanded, required=True, metavar="DIR", help="folder for the files")
     export.add_argument("--images", action="store_true", help="also write each keyframe's image")
     export.add_argument("--colmap", action="store_true", help="also write the images and a COLMAP model")
+    add_config_arguments(export)
 
 
 def _list(args: argparse.Namespace) -> None:
@@ -91,6 +93,7 @@ def _check(args: argparse.Namespace) -> int:
 def _export(args: argparse.Namespace) -> None:
     from loop_closure_ros.map_tools.export import export_map  # Loads GTSAM.
 
+    grid = config_from(args).grid
     with MapFile(args.map, read_only=True) as map_file:
-        export_map(map_file, args.output, args.images, args.colmap)
+        export_map(map_file, args.output, grid, args.images, args.colmap)
     print(f"Exported {len(map_file)} keyframes to {args.output}")

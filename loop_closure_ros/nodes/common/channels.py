@@ -6,7 +6,7 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped
-from nav_msgs.msg import Path
+from nav_msgs.msg import OccupancyGrid, Path
 from rcl_interfaces.msg import ParameterEvent
 from rclpy.node import Node
 from rclpy.publisher import Publisher
@@ -82,6 +82,7 @@ PATH = Channel("path", Path)
 ODOMETRY_PATH = Channel("odometry_path", Path)
 GRAPH = Channel("graph", msg.Graph)
 MARKERS = Channel("graph_markers", MarkerArray)
+GRID = Channel("map", OccupancyGrid, latched=True)
 MATCH_IMAGE = Channel("match_image", Image)
 DIAGNOSTICS = Channel("/diagnostics", DiagnosticArray, 10)
 TF = Channel("/tf", TFMessage, 100)

@@ -18,10 +18,12 @@ from loop_closure_ros.nodes.conversion.basics import estimate_to_msg, pose_from_
 from loop_closure_ros.nodes.conversion.graph import change_to_msg, graph_edge_to_msg, withdrawn_edge_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_from_msg, keyframe_from_msg
 from loop_closure_ros.nodes.conversion.loops import candidates_to_msg, constraint_to_msg, verdict_from_msg
+from loop_closure_ros.nodes.place.grid import GridTopic
 from loop_closure_ros.nodes.place.match_image import match_image
 from loop_closure_ros.nodes.place.named_places import NamedPlaces
 from loop_closure_ros.nodes.place.services import MapServices, close_stage, open_stage
 from loop_closure_ros.nodes.place.warm_up import warm_up
+from loop_closure_ros.occupancy.mapping import check_grid
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.places.stage import PlaceStage, Prepared
@@ -69,6 +71,7 @@ class PlaceNode(StageNode):
         self.create_service(Retract, "retract", self._retract)
         channels.CORRECTED_POSES.subscribe(self, self._on_corrected_poses)
         self._places = NamedPlaces(self)
+        self._grid = GridTopic(self)
         self._adopt(open_stage(self.config))
         MapServices(self, self._reset)
         warm_up(self.config.features.type == "orb")
@@ -76,13 +79,14 @@ class PlaceNode(StageNode):
         channels.KEYFRAMES.subscribe(self, self._on_keyframe, depth=IN_FLIGHT)
 
     def configure(self, config: Config) -> None:
+        check_grid(config.grid)
         self.stage.configure(replace(config, map=self.stage.config.map))
 
     def state(self) -> dict[str, object]:
         return {"map": self.stage.map.path, "keyframes in map": len(self.stage.map), "waiting": len(self._jobs)}
 
     def troubles(self) -> list[str]:
-        return list(filter(None, [self.stage.fault, *self.stage.findings.values()]))
+        return list(filter(None, [self.stage.fault, self._grid.fault, *self.stage.findings.values()]))
 
     def close(self) -> None:
         self.stage.finish()
@@ -128,6 +132,7 @@ class PlaceNode(StageNode):
     def _on_corrected_poses(self, message: msg.CorrectedPoses) -> None:
         self.stage.store_poses(corrected_from_msg(message))
         self._places.changed()
+        self._grid.changed()
 
     def _on_verdict(self, message: msg.Verdict) -> None:
         """One that comes after its time-out is of no use, since later keyframes have been decided without it."""

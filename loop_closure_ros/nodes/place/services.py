@@ -1,5 +1,6 @@
 """Opening the live map, and the services that act on all of it."""
 
+import json
 import logging
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.nodes.conversion.graph import change_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import corrected_to_msg
 from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.parameters.declare import values
 from loop_closure_ros.places.stage import PlaceStage
 from loop_closure_ros.srv import Export, GetHistory
 
@@ -77,6 +79,9 @@ class MapServices:
             return response
         options = [f"--output={request.folder}"]
         options += [f"--{name}" for name in ("images", "colmap") if getattr(request, name)]
+        options += [
+            f"--param=grid.{name}:={json.dumps(value)}" for name, value in values(self._node.config.grid).items()
+        ]
         arguments = [*options, "--", str(self._node.stage.map.path)]
         seconds = self._node.config.map.export_timeout
         done = Future(executor=self._node.executor)
