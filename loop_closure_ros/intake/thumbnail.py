@@ -5,7 +5,9 @@ import math
 import cv2
 import numpy as np
 
+from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.geometry.sphere import extent, is_wide
 
 PIXELS = 96 * 72
 CELL = 8  # One landmark a cell, so that a busy corner of the view counts no more than its area.
@@ -17,10 +19,11 @@ MIN_RELATIVE_STRENGTH = 0.15  # Of the view's strong landmarks. What is weaker m
 MIN_LANDMARKS = 6
 MAX_RESIDUAL = 0.4 * GAIN
 TRACKING_WINDOW = (9, 9)
+ORDINARY_SIDE = 1.2  # Radians. Through a wide lens, a shift is a share of this, so that it takes as much motion.
 
 
 class Thumbnail:
-    def __init__(self, image: Array) -> None:
+    def __init__(self, image: Array, camera: Camera | None = None) -> None:
         factor = max(1, round(math.sqrt(image.size / PIXELS)))
         rows, columns = image.shape[0] // factor, image.shape[1] // factor
         small = cv2.resize(image[: rows * factor, : columns * factor], (columns, rows), interpolation=cv2.INTER_AREA)
@@ -30,6 +33,9 @@ class Thumbnail:
         contrast = np.sqrt(cv2.blur(detail * detail, NEIGHBOURHOOD) + CONTRAST_FLOOR**2)
         self._texture = np.clip(128 + GAIN * detail / contrast, 0, 255).astype(np.uint8)
         self._landmarks = _landmarks(detail)
+        self._side = math.sqrt(self._texture.size)
+        if camera is not None and is_wide(camera):
+            self._side *= ORDINARY_SIDE / extent(camera).side
 
     @property
     def blank(self) -> bool:
@@ -42,7 +48,7 @@ class Thumbnail:
         tracked, found, residual = cv2.calcOpticalFlowPyrLK(
             self._texture, later._texture, self._landmarks, self._landmarks.copy(), winSize=TRACKING_WINDOW, maxLevel=1
         )
-        near = np.linalg.norm(tracked - self._landmarks, axis=1) < min_shift * math.sqrt(self._texture.size)
+        near = np.linalg.norm(tracked - self._landmarks, axis=1) < min_shift * self._side
         return 1 - float(np.mean(near & (found[:, 0] == 1) & (residual[:, 0] < MAX_RESIDUAL)))
 
 

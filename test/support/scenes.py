@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.stats import chi2
 
+from loop_closure_ros.geometry.lenses import unit
 from loop_closure_ros.geometry.poses import UNMEASURED, angle, between, distance, log
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import changed
@@ -129,11 +130,13 @@ class Outcome:
         shares = []
         for here, there in ((0, 1), (1, 0)):
             T_there_here = between(poses[there], poses[here])
-            points = rays / rays[:, 2:] * depths[here].reshape(-1, 1) @ T_there_here[:3, :3].T + T_there_here[:3, 3]
+            ranges = depths[here].ravel() / camera.depth_per_range(rays)
+            points = rays * ranges[:, None] @ T_there_here[:3, :3].T + T_there_here[:3, 3]
             x, y = np.rint(camera.project(points)).T
             inside = (x >= 0) & (x < 64) & (y >= 0) & (y < 48)
             seen = depths[there][y[inside].astype(int), x[inside].astype(int)]
-            shares.append(np.isclose(seen, points[inside, 2], rtol=0.1).sum() / len(points))
+            expected = np.linalg.norm(points, axis=1) * camera.depth_per_range(unit(points))
+            shares.append(np.isclose(seen, expected[inside], rtol=0.1).sum() / len(points))
         return max(shares)
 
     def trajectory_errors(self):

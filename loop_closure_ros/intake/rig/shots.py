@@ -37,7 +37,7 @@ class Shot:
 
     @cached_property
     def thumbnail(self) -> Thumbnail:
-        return Thumbnail(self.image)
+        return Thumbnail(self.image, self.frame.camera)
 
     @property
     def T_odom_camera(self) -> Pose | None:
