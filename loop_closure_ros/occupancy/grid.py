@@ -73,7 +73,7 @@ class LogOddsGrid:
         cleared = cv2.erode(seen, np.ones((3, 3), np.uint8))  # Beams along a wall must not wear it away.
         blind_radius = round(scan.blind_range / self._resolution * 2**SUBCELL_BITS)
         cv2.circle(cleared, fixed_point(camera).tolist(), blind_radius, 0, cv2.FILLED, shift=SUBCELL_BITS)
-        patch = np.array([0, GLANCE, MISS], np.int32).take(seen + cleared)
+        patch = np.array([0, GLANCE, MISS], np.int32)[np.add(seen, cleared, dtype=np.intp)]
         columns, rows = (np.floor(obstacles).astype(int) - first).T
         patch[rows, columns] = HIT
         return first, patch
