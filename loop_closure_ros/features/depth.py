@@ -3,22 +3,27 @@
 Both sensors measure disparity, so their error is about constant in inverse depth.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from loop_closure_ros.compiled import compiled
 from loop_closure_ros.geometry.poses import Array, inverse
 from loop_closure_ros.geometry.ray_table import rays
 from loop_closure_ros.geometry.triangulation import triangulate
-from loop_closure_ros.records.keyframes import Features, Keyframe
+from loop_closure_ros.records.keyframes import Features, Keyframe, Unit, View
 
 DEPTH_SIGMA = 0.003  # Per metre: 3 mm at 1 m and 5 cm at 4 m, as consumer depth cameras have.
 DEPTH_SHARE_SIGMA = 0.005
 MAX_DEPTH_STEP = 0.08  # A corner on a larger step in depth may belong to either side.
 MIN_DEPTH = 0.001
 AROUND = (2, 0), (-2, 0), (0, 2), (0, -2), (0, 0)  # In sigmas, and the feature itself last.
+
+NEIGHBOURS = 3  # From which a feature of another kind takes its inverse depth,
+NEIGHBOURHOOD = 0.06  # if they lie within this share of the image's side.
 
 STEREO_SIGMA_PIXELS = 0.3
 MAX_OFF_LINE_PIXELS = 1.0
@@ -48,6 +53,29 @@ def measured_inverse_depths(keyframe: Keyframe, features: Features) -> Array | N
     sigma = STEREO_SIGMA_PIXELS / keyframe.camera.focal / sensitivity
     good = (off_line * keyframe.camera.focal < MAX_OFF_LINE_PIXELS) & (near > -2 * sigma)
     return np.where(good[:, None], np.column_stack([near, sigma]), np.nan).astype(np.float32)
+
+
+def with_features(view: View, features: Features) -> View:
+    """The view with other features of the same image. Their inverse depths are in its unit, and as sure as its own."""
+    own, measured = view.features.inverse_depths, features.inverse_depths
+    known = view.features.select(slice(0) if own is None else np.isfinite(own[:, 0]))
+    if known.inverse_depths is None or not len(known):
+        depths = None
+    elif view.unit is Unit.SENSOR and measured is not None and np.isfinite(measured).any():
+        widening = np.median(known.inverse_depths[:, 1]) / np.nanmedian(measured[:, 1])  # Tracking may have raised it.
+        depths = measured * np.array([1, max(1, widening)], np.float32)
+    else:
+        reach = NEIGHBOURHOOD * float(np.prod(view.size)) ** 0.5
+        depths = _interpolated(known.pixels, known.inverse_depths, features.pixels, reach)
+    return replace(view, features=replace(features, inverse_depths=depths))
+
+
+def _interpolated(known: Array, inverse_depths: Array, pixels: Array, reach: float) -> Array:
+    """That of the nearest known pixel. It is as unsure as the nearest few differ, and NaN if they are too far away."""
+    _, nearest = KDTree(known).query(pixels, NEIGHBOURS, distance_upper_bound=reach)
+    values, sigmas = np.vstack([inverse_depths, (np.nan, np.nan)])[nearest].T
+    sigma = np.hypot(sigmas[0], np.ptp(values, axis=0) / 2)
+    return np.column_stack([np.where(np.isnan(sigma), np.nan, values[0]), sigma]).astype(np.float32)
 
 
 @compiled

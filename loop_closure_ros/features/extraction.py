@@ -10,23 +10,23 @@ import cv2
 from loop_closure_ros.errors import InputError, ParameterError
 from loop_closure_ros.features.depth import measured_inverse_depths
 from loop_closure_ros.features.fixed import FixedFeatures
+from loop_closure_ros.features.kinds import TYPES
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.parameters.camera import MAX_CAMERAS
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.pixels import read_image
 from loop_closure_ros.records.keyframes import Features, Keyframe, View
 
-MODULES = {"orb": ".orb", "sift": ".sift", "aliked": ".learned.aliked", "edgepoint2": ".learned.edgepoint2"}
-
 
 class Extractor:
     def __init__(self, config: Config) -> None:
-        self._fixed: defaultdict[tuple[str, int], FixedFeatures] = defaultdict(FixedFeatures)  # By robot and camera.
+        self._fixed: defaultdict[tuple[str, int, bool], FixedFeatures] = defaultdict(FixedFeatures)  # By camera.
         self.configure(config)
 
     def configure(self, config: Config) -> None:
         masks = [read_mask(config.of_camera(view).features.mask, view) for view in range(MAX_CAMERAS)]
-        self._detect = import_module(MODULES[config.features.type], __package__).make_detector(config)
+        self._detect = import_module(TYPES[config.features.type].module, __package__).make_detector(config)
+        self.kind = config.feature_kind
         self._masks = masks
         self._metric_odometry = config.odometry.metric
 
@@ -35,12 +35,14 @@ class Extractor:
         view = View(keyframe.pose, (width, height), keyframe.camera, self.extract(keyframe))
         return view.with_unit(self._metric_odometry)
 
-    def extract(self, keyframe: Keyframe) -> Features:
+    def extract(self, keyframe: Keyframe, stored: bool = False) -> Features:
+        """`stored` images are never compared with new ones: the same view in another light is not an overlay."""
         image, mask = keyframe.image, self._masks[keyframe.pose.view]
         if mask is not None:
             mask = cv2.resize(mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST)
-        features = self._fixed[keyframe.pose.id.robot, keyframe.pose.view].removed(image, self._detect(image, mask))
-        return replace(features, inverse_depths=measured_inverse_depths(keyframe, features))
+        fixed = self._fixed[keyframe.pose.id.robot, keyframe.pose.view, stored]
+        features = fixed.removed(image, self._detect(image, mask))
+        return replace(features, inverse_depths=measured_inverse_depths(keyframe, features), kind=self.kind)
 
 
 def read_mask(name: str, view: int = 0) -> Array | None:

@@ -29,7 +29,7 @@ from loop_closure_ros.maps.encoding import (
     whole_image,
 )
 from loop_closure_ros.records.edges import Edge, GraphChange
-from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View, ViewId
+from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, View, ViewId
 from loop_closure_ros.records.loops import LoopConstraint, Retraction
 from loop_closure_ros.records.places import NamedPlace
 
@@ -52,6 +52,7 @@ class MapFile:
         self.path = Path(path).expanduser() if path else None
         self.read_only = read_only
         self.damaged: set[KeyframeId] = set()  # Those found so far.
+        self.convert: Callable[[View], View] | None = None  # Gives `view` other features than the map's own.
         self._database = Database(self.path, read_only)
         self._views: OrderedDict[ViewId, View] = OrderedDict()
         self._features = ""
@@ -101,11 +102,21 @@ class MapFile:
         pose = self._view_pose(keyframe, view)
         found = self._views.get(pose.view_id)
         if found is None:
-            if self.read_only and self.properties().get("features", "") != self._features:
-                raise MapError(f"{self._database.name} was converted to other features while in use; open it again")
-            found = self._read_one(partial(rows.read_view, pose), rows.VIEW, keyframe, pose.view, self._features)
+            found = self._stored_view(pose)
+            if self.convert is not None:
+                found = self.convert(found)
         self.remember(found)
         return found
+
+    def features(self, view: ViewId, kind: str) -> Features | None:
+        """None if the view has none of this kind."""
+        query = f"SELECT {rows.FEATURES} {rows.OF_KIND}"
+        found = list(self._database.read(rows.read_features, query, self._row(view.keyframe), view.view, kind))
+        return found[0] if found else None
+
+    def has_features(self, view: ViewId, kind: str) -> bool:
+        query = f"SELECT 1 {rows.OF_KIND}"
+        return any(list(self._database.read(bool, query, self._row(view.keyframe), view.view, kind)))
 
     def remember(self, view: View) -> None:
         """`view` gives this one for as long as it is among the most recently used."""
@@ -124,10 +135,10 @@ class MapFile:
 
     def keyframe(self, keyframe: KeyframeId, view: int | None = None) -> Keyframe:
         """One view's images as they were stored, but for their compression."""
-        view = self._view_pose(keyframe, view).view
-        preceding = tuple(self._database.read(unpack_image, rows.PRECEDING, self._row(keyframe), view))
-        decode = partial(rows.read_keyframe, self.view(keyframe, view), preceding)
-        return self._read_one(decode, rows.IMAGES, keyframe, view)
+        pose = self._view_pose(keyframe, view)
+        preceding = tuple(self._database.read(unpack_image, rows.PRECEDING, self._row(keyframe), pose.view))
+        decode = partial(rows.read_keyframe, self._views.get(pose.view_id) or self._stored_view(pose), preceding)
+        return self._read_one(decode, rows.IMAGES, *pose.view_id)
 
     def unless_damaged(self, read: Callable[[KeyframeId], T], keyframe: KeyframeId) -> T | None:
         """What `read` gives. A damaged keyframe gives None, with one warning."""
@@ -268,6 +279,14 @@ class MapFile:
             self.set_inverse_depths(view)
         self._views.pop(view.pose.view_id, None)
 
+    def add_features(self, view: ViewId, features: Features) -> None:
+        """Of a further kind, beside those that the view has."""
+        key = self._row(view.keyframe), view.view, features.kind
+        with self._database.transaction() as sql:
+            _put(sql, "view_features", *key, *rows.feature_columns(features))
+            if features.inverse_depths is not None:
+                _put(sql, "inverse_depths", *key, pack_array(features.inverse_depths))
+
     def set_inverse_depths(self, view: View) -> None:
         if view.features.inverse_depths is not None:
             with self._database.transaction() as sql:
@@ -344,6 +363,11 @@ class MapFile:
                 return pose
         raise MapError(f"{self._database.name} holds no view {view} of keyframe {keyframe}")
 
+    def _stored_view(self, pose: KeyframePose) -> View:
+        if self.read_only and self.properties().get("features", Features.kind) != self._features:
+            raise MapError(f"{self._database.name} was converted to other features while in use; open it again")
+        return self._read_one(partial(rows.read_view, pose), rows.VIEW, *pose.view_id, self._features)
+
     def _note_poses(self, row: int, poses: Sequence[KeyframePose]) -> None:
         self._rows[poses[0].id] = row
         self._poses[row] = poses[0]
@@ -363,7 +387,7 @@ class MapFile:
         self._other_poses: dict[int, Sequence[KeyframePose]] = {}
         for row, views in groupby(found, itemgetter(0)):
             self._note_poses(row, [pose for _, pose in views])
-        self._features = self.properties().get("features", "")
+        self._features = self.properties().get("features", Features.kind)
 
 
 def _put(sql: sqlite3.Connection, table: str, *columns: Any, on_conflict: str = "REPLACE") -> int:

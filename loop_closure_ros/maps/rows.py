@@ -37,9 +37,10 @@ _unpack_mount = lru_cache(maxsize=64)(unpack_matrix)
 POSITIONS_PER_VIEW = 100  # In `preceding_images`, which has no column for the view.
 POSES = """SELECT id, robot, session, number, frame, stamp, T_odom_body, views.T_body_camera, odom_frame, body_frame,
     view FROM keyframes LEFT JOIN views ON keyframe = id ORDER BY id, view"""
-VIEW = """SELECT width, height, camera, unit, velocity, pixels, sigmas, descriptors,
-    (SELECT inverse_depths FROM inverse_depths WHERE keyframe = ?1 AND view = ?2 AND kind = ?3)
-    FROM views JOIN view_features USING (keyframe, view) WHERE keyframe = ?1 AND view = ?2 AND kind = ?3"""
+FEATURES = """kind, pixels, sigmas, descriptors,
+    (SELECT inverse_depths FROM inverse_depths WHERE keyframe = ?1 AND view = ?2 AND kind = ?3)"""
+OF_KIND = "FROM views JOIN view_features USING (keyframe, view) WHERE keyframe = ?1 AND view = ?2 AND kind = ?3"
+VIEW = f"SELECT width, height, camera, unit, velocity, {FEATURES} {OF_KIND}"
 IMAGES = """SELECT image, depth, right_image, right_camera, T_camera_right FROM view_images
     WHERE keyframe = ? AND view = ?"""
 PRECEDING = f"""SELECT image FROM preceding_images WHERE keyframe = ? AND position / {POSITIONS_PER_VIEW} = ?
@@ -74,14 +75,14 @@ def feature_columns(features: Features) -> Columns:
     return tuple(map(pack_array, (features.pixels, features.sigmas, narrowed(features.descriptors))))
 
 
+def read_features(kind: str, pixels: bytes, sigmas: bytes, descriptors: bytes, depths: bytes | None) -> Features:
+    arrays = unpack_array(pixels), unpack_array(sigmas), widened(unpack_array(descriptors))
+    return Features(*arrays, optional(unpack_array, depths), kind)
+
+
 def read_view(pose: KeyframePose, *columns: Any) -> View:
-    width, height, camera, unit, velocity, pixels, sigmas, descriptors, inverse_depths = columns
-    features = Features(
-        unpack_array(pixels),
-        unpack_array(sigmas),
-        widened(unpack_array(descriptors)),
-        optional(unpack_array, inverse_depths),
-    )
+    width, height, camera, unit, velocity, *rest = columns
+    features = read_features(*rest)
     velocity = np.zeros(6) if velocity is None else unpack_array(velocity)
     return View(pose, (width, height), optional(unpack_camera, camera), features, Unit(unit), velocity)
 

@@ -96,6 +96,10 @@ class PlaceIndex:
     def has_rigs(self) -> bool:
         return self._first_rows[-1] > len(self.keyframes)
 
+    def rows(self, slot: int) -> range:
+        """Those of a keyframe's views."""
+        return range(self._first_rows[slot], self._first_rows[slot + 1])
+
     def view_poses(self, slot: int) -> list[KeyframePose]:
         return self._map.view_poses(self.keyframes[slot])
 
@@ -118,7 +122,7 @@ class PlaceIndex:
         return Search(np.where(searchable, total / len(queries), 0), queries, of_views)
 
     def most_alike(self, search: Search, slot: int) -> ViewPair:
-        rows = slice(self._first_rows[slot], self._first_rows[slot + 1])
+        rows = self.rows(slot)
         scores = np.array([each[rows] for each in search.of_views])
         query, stored = divmod(int(scores.argmax()), scores.shape[1])
         return ViewPair(search.queries[query], self.view_poses(slot)[stored])

@@ -20,9 +20,9 @@ def reindex(map_file: MapFile, config: Config, extract: bool = False) -> None:
         if extract or map_file.properties().get("features") != config.feature_kind:
             extractor = Extractor(config)
             stored_kind = map_file.properties().get("features", "")
-            for pose in map_file.poses():
+            for view_id in [pose.view_id for first in map_file.poses() for pose in map_file.view_poses(first.id)]:
                 map_file.set_properties(features=stored_kind)
-                view = replace(map_file.view(pose.id), features=extractor.extract(map_file.keyframe(pose.id)))
+                view = replace(map_file.view(*view_id), features=extractor.extract(map_file.keyframe(*view_id)))
                 map_file.set_properties(features=config.feature_kind)
                 map_file.set_view(view.with_unit(metric_odometry=view.unit is not Unit.ARBITRARY))
         map_file.set_properties(identity="")

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from loop_closure_ros.consistency.judge import Judge, graph_edge
-from loop_closure_ros.errors import MapError
 from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.poses import Array, Pose
 from loop_closure_ros.localisation.hints import Hints, distances_outside
@@ -14,6 +13,7 @@ from loop_closure_ros.localisation.relocalisation import relocalise
 from loop_closure_ros.maps.culling import SCREENING_KEYFRAMES
 from loop_closure_ros.maps.keeper import MapKeeper
 from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.maps.other_features import OtherFeatures
 from loop_closure_ros.maps.placement import map_poses, remember_graph_parameters
 from loop_closure_ros.maps.rows import loop_ends
 from loop_closure_ros.maps.views import sound_view, view_with_depths
@@ -81,7 +81,8 @@ class PlaceStage:
         backend = make_backend(config)  # Before the map, so that a bad parameter leaves no file behind.
         self.map = MapFile(config.map.path, config.map.read_only)
         try:
-            self._check_features()
+            if self.map.properties().get("features") != config.feature_kind:
+                self.map.convert = OtherFeatures(self.map, self._extractor, lambda: not self.map.read_only).converted
             self._retrieval = Retrieval(PlaceIndex(backend, self.map))
             self._keeper = MapKeeper(self.map, config.map.min_free_megabytes)
             if not self.map.read_only:
@@ -260,14 +261,6 @@ class PlaceStage:
 
     def close(self) -> None:
         self.map.close()
-
-    def _check_features(self) -> None:
-        wanted = self.config.feature_kind
-        if len(self.map) and (stored := self.map.properties()["features"]) != wanted:
-            raise MapError(
-                f"the map {self.map.path} holds {stored} features, but the parameters ask for {wanted}; "
-                "change features.type, or convert the map with `loop-closure map reindex`"
-            )
 
     def _session_of(self, keyframe: KeyframeId) -> Session:
         """A robot's next session has the same camera, so what the self-checks found carries over."""

@@ -87,6 +87,7 @@ class Features:
     sigmas: Array  # (N,) float32: standard deviation of each position, in pixels.
     descriptors: Array  # (N, D): uint8 for packed bits, or float32 of unit length.
     inverse_depths: Array | None = None  # (N, 2) float32: 1 / range, and its standard deviation; NaN if unknown.
+    kind: str = "orb"  # As `Config.feature_kind` names it.
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -95,7 +96,7 @@ class Features:
         rows = np.arange(len(self))[chosen]  # `take` is several times faster than indexing.
         inverse_depths = None if self.inverse_depths is None else self.inverse_depths.take(rows, 0)
         descriptors = self.descriptors.take(rows, 0)
-        return Features(self.pixels.take(rows, 0), self.sigmas.take(rows), descriptors, inverse_depths)
+        return Features(self.pixels.take(rows, 0), self.sigmas.take(rows), descriptors, inverse_depths, self.kind)
 
 
 class Unit(Enum):

@@ -6,17 +6,16 @@ from loop_closure_ros.compiled import compiled
 from loop_closure_ros.features.coherence import BESIDE, carried, distinct, nearest_of, squared_distance
 from loop_closure_ros.features.correspondences import Correspondences
 from loop_closure_ros.features.keypoints import Surface, surfaces
+from loop_closure_ros.features.kinds import TYPES, type_of
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.records.keyframes import View
 from loop_closure_ros.records.loops import Evidence
 
 CELLS_PER_SIDE = 12  # Matches within one cell are mostly of one object.
 FULL_QUALITY = 0.4  # A match that passes Lowe's ratio test at 0.6 counts whole.
-# Plain features, such as edges and lamps, have close runners-up, and a place made of them has look-alikes.
-CHANCE_SCORE = 4.0
-CHANCE_BY_RUNNER_UP = (0.195, 0.235), (20.0, CHANCE_SCORE)
+CHANCE_SCORE = 4.0  # Below it, a match says nothing with any type of features.
+PLAIN_CHANCE_SCORE = 20.0  # What a look-alike reaches with plain features.
 COVERED = 0.08  # Of the image's side: how far an inlier speaks for the features around it.
-FULL_REPEATABILITY = 0.58  # From here on, a match is so good that the rest of the view has no excuse.
 
 
 def weigh_inliers(a: View, b: View, found: Correspondences, min_coverage: float) -> Evidence:
@@ -29,15 +28,18 @@ def weigh_inliers(a: View, b: View, found: Correspondences, min_coverage: float)
     surface_a, surface_b = surfaces(a, b)
     here, there = surface_a.keypoints[inliers.a], surface_b.keypoints[inliers.b]
     cells = np.bincount(_cells(surface_a)[inliers.a], np.minimum(inliers.quality / FULL_QUALITY, 1) ** 2)
-    chance = np.interp(np.sort(inliers.runner_up)[len(here) // 2], *CHANCE_BY_RUNNER_UP)
+    kind = TYPES[type_of(a.features.kind)]
+    runner_up = np.sort(inliers.runner_up)[len(here) // 2]
+    chance = np.interp(runner_up, kind.runner_up, (PLAIN_CHANCE_SCORE, kind.chance))
+    score = np.sqrt(cells).sum() * np.interp(runner_up, kind.runner_up, (kind.plain_worth, 1))
 
     coverage_a, repeatability_a, overlap = _spread(surface_a, surface_b, here, there, found.turn)
     coverage_b, repeatability_b, _ = _spread(
         surface_b, surface_a, there, here, np.ascontiguousarray(found.turn.T) / found.zoom**2
     )
-    needed = min_coverage * min(1, (repeatability_a + repeatability_b) / 2 / FULL_REPEATABILITY)
+    needed = min_coverage * min(1, (repeatability_a + repeatability_b) / 2 / kind.full_repeatability)
     shortfall = max(0.0, 1 - min(coverage_a, coverage_b) / needed) if needed else 0.0
-    return Evidence(float(np.sqrt(cells).sum()), float(chance), shortfall, overlap)
+    return Evidence(float(score), float(chance), shortfall, overlap)
 
 
 def _cells(surface: Surface) -> Array:

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 from support.maps import configured, digest, feed, speckled
 
-from loop_closure_ros.errors import MapError, ParameterError
+from loop_closure_ros.errors import ParameterError
 from loop_closure_ros.places.backends.vlad import Vlad
 from loop_closure_ros.places.stage import PlaceStage
 
@@ -64,13 +64,16 @@ def test_a_map_from_another_back_end_is_indexed_again(path, read_only, caplog):
     assert (digest(path) == before) == read_only
 
 
-def test_a_map_with_other_features_is_refused_and_left_alone(path):
+@pytest.mark.parametrize("read_only", [False, True])
+def test_a_map_serves_other_features_and_keeps_its_own(path, read_only, monkeypatch):
     before = digest(path)
-    with pytest.raises(MapError, match=r"holds orb features.*sift.*map reindex"):
-        opened(path, features__type="sift")
-    assert digest(path) == before
+    with opened(path, features__type="sift", map__read_only=read_only) as stage:
+        assert best_matches(stage) == list(range(PLACES))
+        assert stage.map.view(stage.indexed[0]).features.kind == "sift"
+    assert (digest(path) == before) == read_only
+    monkeypatch.setattr("loop_closure_ros.maps.other_features.OtherFeatures.keep", None)  # Nothing is extracted again.
     with opened(path) as stage:
-        assert len(stage.map) == PLACES
+        assert best_matches(stage) == list(range(PLACES))
 
 
 def test_a_bad_back_end_leaves_no_file(tmp_path):

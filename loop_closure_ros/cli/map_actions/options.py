@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
+from loop_closure_ros.features.kinds import type_of
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.placement import stored_dof
 from loop_closure_ros.parameters.config import Config
@@ -30,10 +31,11 @@ def config_for(map_file: MapFile, args: argparse.Namespace) -> Config:
     properties = map_file.properties()
     if not args.config:
         features = properties.get("features", "unknown")
-        if features.startswith("aliked"):
-            stored += ["features.type:=aliked", f"aliked.model:={features}"]
-        elif features != "unknown":
-            stored.append(f"features.type:={features}")
+        if features != "unknown":
+            feature_type = type_of(features)
+            stored.append(f"features.type:={feature_type}")
+            if feature_type != features:
+                stored.append(f"{feature_type}.model:={features}")
         if "backend" in properties:
             stored.append(f"backend:={properties['backend']}")
     config = load_config(args.config, [*stored, *args.param])

@@ -15,10 +15,11 @@ from loop_closure_ros.networks.sparse_edgepoint2 import SparseEdgePoint2
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.keyframes import Features
 
-SCORING = Scoring(span=(-5.0, 3.0), sigmas=(0.8, 0.4), temperature=2.0)  # Its authors' threshold, on logits.
+SCORING = Scoring(span=(-7.0, 3.0), sigmas=(0.8, 0.4), temperature=2.0)  # The scores are logits.
 # The network normalises the image as a whole, so beside a lamp it would see little. CLAHE (Zuiderveld 1994) mends that.
 CLAHE_LIMIT = 3.0
 CLAHE_TILES = 6, 6
+BLUR = 0.5  # Pixels. The finest detail is what a long exposure or a high gain spoils first.
 
 
 def make_detector(config: Config) -> Callable[[Array, Array | None], Features]:
@@ -27,7 +28,7 @@ def make_detector(config: Config) -> Callable[[Array, Array | None], Features]:
         small = resized_to_tiles(equalised, config.edgepoint2.pixels / STRIDE**2, STRIDE)
         if contrast(image) / 255 <= BLANK_CONTRAST:  # Normalising would raise the sensor's noise into features.
             return np.zeros_like(small)
-        return small
+        return cv2.GaussianBlur(small, (3, 3), BLUR)
 
     device = choose_device(config)
     network = SparseEdgePoint2(load_edgepoint2(config), device)

@@ -151,6 +151,7 @@ def _camera_from_msg(camera: msg.Calibration) -> Camera:
 def _features_to_msg(features: Features) -> msg.Features:
     binary = bool(features.descriptors.dtype == np.uint8)
     message = msg.Features(
+        kind=features.kind,
         pixels=packed(np.asarray(features.pixels, np.float32), "f"),
         sigmas=packed(np.asarray(features.sigmas, np.float32), "f"),
         binary=binary,
@@ -173,4 +174,5 @@ def _features_from_msg(features: msg.Features) -> Features:
         np.asarray(features.sigmas),
         descriptors.reshape(count, features.descriptor_size),
         np.asarray(features.inverse_depths).reshape(count, 2) if features.has_inverse_depths else None,
+        features.kind,
     )
