@@ -2,12 +2,12 @@
 
 import argparse
 
-from loop_closure_ros.cli.map_actions import editing, places, reading
+from loop_closure_ros.cli.map_actions import editing, places, reading, report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    for group in (reading, editing, places):
+    for group in (reading, report, editing, places):
         group.add_actions(actions)
 
 

@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 from tqdm import tqdm
@@ -32,9 +33,8 @@ def main(args: argparse.Namespace) -> int:
     reading = options.from_arguments(args, config)
     recording = open_recording(args.input, reading, config.sensor)
     prepare_folder(args.output, [reading.odometry, reading.camera, reading.right_camera, config.map.path, *args.config])
-    log = SearchLog()
     started = time.process_time()
-    with Pipeline(config, log.add) as pipeline:
+    with closing(SearchLog()) as log, Pipeline(config, log.add) as pipeline:
         pipeline.cpu.charge("start-up", started)
         with logging_redirect_tqdm():
             pipeline.run(with_progress(recording))

@@ -79,11 +79,7 @@ class Judge:
 
         loops = self._publish(best, overrules=best in vetoed) if best else []
         self._extend_tracks(weighed)
-        rejections = tuple(
-            Rejection(each.match.edge.source, each.doubt, self._failed_test(each, gated))
-            for each in weighed
-            if each.doubt
-        )
+        rejections = tuple(_rejection(each, self._failed_test(each, gated)) for each in weighed if each.doubt)
         return Decision(tuple(loops), tuple(retractions), rejections)
 
     def retract(self, loop: EdgeId) -> None:
@@ -252,6 +248,11 @@ def _strongest(weighed: list[_Weighed]) -> _Weighed | None:
         return _strength(each.match), edge.source.session_id != edge.target.session_id, each.match.evidence.score
 
     return max((each for each in weighed if not each.doubt), key=worth, default=None)
+
+
+def _rejection(weighed: _Weighed, test: FailedTest | None) -> Rejection:
+    loop = weighed.match.constraint
+    return Rejection(loop.match.id, str(weighed.doubt), test, views=(loop.query.view, loop.match.view))
 
 
 def _scored(match: Match, log_odds: float) -> Match:

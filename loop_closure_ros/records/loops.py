@@ -132,6 +132,7 @@ class Rejection:
     # For the report; these are not sent between nodes.
     test: FailedTest | None = field(default=None, compare=False)
     pixels: Array | None = field(default=None, compare=False)  # As in Match.
+    views: tuple[int, int] = field(default=(0, 0), compare=False)  # The query's and the match's, in a rig.
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """One candidate against the query: epipolar inliers, their evidence, and the relative pose."""
 
+from functools import partial
+
 import numpy as np
 
 from loop_closure_ros.features.correspondences import MOST_MATCHES, Correspondences, Prematch, correspondences
@@ -21,23 +23,24 @@ def verify_pair(
     query: View, candidate: Candidate, first_look: Prematch, setup: SetupErrors, limits: VerificationParameters
 ) -> Match | Rejection:
     view = candidate.view
+    rejection = partial(Rejection, view.pose.id, views=(query.pose.view, view.pose.view))
     # The pre-match saves time on unlikely candidates. It misses views from another distance, so not on expected ones.
     if first_look.score < HOPELESS_PREMATCH and not candidate.continues:
         test = FailedTest("match quality of the strongest features", first_look.score, HOPELESS_PREMATCH)
-        return Rejection(view.pose.id, "few_inliers", test)
+        return rejection("few_inliers", test)
     found = correspondences(query, view, first_look.descriptors, limits.min_inliers)
     if isinstance(found, FailedTest):
-        return Rejection(view.pose.id, "few_inliers", found)
+        return rejection("few_inliers", found)
 
     pixels = np.hstack([view.features.pixels[found.inliers.b], query.features.pixels[found.inliers.a]])
     evidence = weigh_inliers(query, view, found, limits.min_coverage)
     if evidence.score < CHANCE_SCORE:
         test = FailedTest("inlier score", evidence.score, CHANCE_SCORE)
-        return Rejection(view.pose.id, "ambiguous_matches", test, pixels)
+        return rejection("ambiguous_matches", test, pixels)
     if not 1 / MAX_ZOOM < abs(found.zoom) < MAX_ZOOM:
         limit = MAX_ZOOM if abs(found.zoom) > 1 else 1 / MAX_ZOOM
         test = FailedTest("ratio of image scales", abs(found.zoom), limit)
-        return Rejection(view.pose.id, "distant_view", test, pixels)
+        return rejection("distant_view", test, pixels)
     if evidence.shortfall and len(found.inliers.a) >= MANY_POINTS:
         shortfall = _shortfall_of_every_match(query, view, found, limits)
         evidence = evidence._replace(shortfall=min(evidence.shortfall, shortfall))

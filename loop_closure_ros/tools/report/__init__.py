@@ -1,1 +1,1 @@
-"""The page that shows a run: one HTML file that needs no network."""
+"""The page that shows a run or a map: one HTML file that needs no network."""

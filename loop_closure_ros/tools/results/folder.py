@@ -10,7 +10,7 @@ from loop_closure_ros.outputs.ownership import check_folder, replacing_outputs
 from loop_closure_ros.outputs.tables import write_keyframes, write_loops
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.recordings.files.trajectories import write_trajectory
-from loop_closure_ros.tools.report.page import write_report
+from loop_closure_ros.tools.report.of_run import write_report
 from loop_closure_ros.tools.report.search_log import SearchLog
 from loop_closure_ros.tools.results.summary import summarise
 
@@ -46,16 +46,4 @@ def _write_results(folder: Path, pipeline: Pipeline, title: str, log: SearchLog)
         if stamps:
             write_trajectory(folder / "trajectory.txt", stamps, poses)
             write_g2o(folder / "graph.g2o", pipeline.graph)
-    corrected = {keyframe.id: pipeline.corrected(keyframe.id) for keyframe in pipeline.keyframes}
-    corrected |= {} if pipeline.graph is None else pipeline.graph.poses()
-    write_report(
-        folder / "report.html",
-        title=title,
-        summary=summarise(pipeline),
-        keyframes=pipeline.keyframes,
-        corrected={keyframe: pose for keyframe, pose in corrected.items() if pose is not None},
-        loops=pipeline.loops,
-        retracted=pipeline.retracted,
-        log=log,
-        map_file=pipeline.place.map,
-    )
+    write_report(folder / "report.html", title, pipeline, log, summarise(pipeline))
