@@ -18,14 +18,19 @@ COMMANDS = {
     "demo": "Play a simulated route through the nodes.",
     "simulate": "Write a simulated recording as a bag.",
     "doctor": "Say what a bag or a running robot offers, and what is missing.",
+    "map": "Inspect, export, repair, merge, edit or align map files.",
+    "evaluate": "Score a run against ground truth.",
+    "models": "Manage the weights of the neural networks.",
     "train": "Train a back end's model on your own images.",
     "compare": "Compare back ends on recordings with known loops.",
     "trees": "Compare vocabulary trees.",
-    "models": "Manage the weights of the neural networks.",
-    "map": "Inspect, export, repair, merge, edit or align map files.",
-    "evaluate": "Score a run against the truth.",
     "benchmark": "Measure time and memory.",
 }
+RESEARCH_COMMANDS = ("train", "compare", "trees", "benchmark")
+EPILOG = (
+    "Start with: loop-closure run my_bag -o results. Each command has its own --help. "
+    f"For research on the methods there are also: {', '.join(RESEARCH_COMMANDS)}."
+)
 BAD_INPUT = 2
 INTERRUPTED = 130
 
@@ -58,12 +63,15 @@ def _set_up_process() -> None:
 
 def make_parser(chosen: str) -> argparse.ArgumentParser:
     """Only the chosen command is imported, since each loads heavy libraries."""
-    parser = argparse.ArgumentParser(prog="loop-closure", description="Visual loop closure for ROS 2.")
+    parser = argparse.ArgumentParser(prog="loop-closure", description="Visual loop closure for ROS 2.", epilog=EPILOG)
     version = metadata.version("loop_closure_ros") if chosen == "--version" else ""
     parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
+        if name in RESEARCH_COMMANDS:
+            command = commands.add_parser(name, description=summary)  # Without `help`, it is not listed.
+        else:
+            command = commands.add_parser(name, description=summary, help=summary)
         if name == chosen:
             module = import_module(f"{__package__}.{name}")
             module.add_arguments(command)
