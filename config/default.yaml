@@ -84,6 +84,9 @@
     features:
       # Local features. (orb, sift, aliked, edgepoint2)
       type: "orb"
+      # Learned features that are tried where those of `type` find no loop, as in changed light. (none, edgepoint2,
+      # aliked)
+      fallback: "none"
       # Most features in one image. (100 to 10000)
       count: 1000
       # Image file that is black where no feature may lie; empty for none.
@@ -216,7 +219,7 @@
       # Which of EdgePoint2's published networks to use. (edgepoint2-L64, edgepoint2-S64)
       model: "edgepoint2-L64"
       # Pixels that an image is resized to. (20000 to 2e+06)
-      pixels: 130000
+      pixels: 80000
 
     rig.camera1:
       # Image topic of this further camera; empty if there is none.

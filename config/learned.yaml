@@ -1,5 +1,4 @@
 # For changing light, up to day against night. Needs the extra `learned`; see docs/learned.md.
 /**:
   ros__parameters:
-    backend: dinov2
-    features.type: aliked
+    features.fallback: edgepoint2

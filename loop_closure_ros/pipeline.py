@@ -16,6 +16,7 @@ from loop_closure_ros.intake.stage import CameraStage
 from loop_closure_ros.maps.placement import starting_poses
 from loop_closure_ros.overlap import ahead
 from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.places.cascade.merging import merged_candidates, merged_verdict
 from loop_closure_ros.places.stage import PlaceStage, Prepared
 from loop_closure_ros.profiler import Profiler
 from loop_closure_ros.recordings.arrays import events_from_arrays
@@ -179,6 +180,10 @@ class Pipeline:
         candidates = self.place.propose(prepared)
         self.place.store(prepared)
         verdict = self.verification.verify(candidates)
+        again = self.place.propose_again(prepared, candidates, verdict)
+        if again is not None:
+            verdict = merged_verdict(verdict, self.verification.verify(again))
+            candidates = merged_candidates(candidates, again)
         decision = self.place.decide(verdict)
         self._optimise()
 
@@ -209,6 +214,7 @@ class Pipeline:
             (self.place, ("prepare",), "extraction"),
             (self.place, ("track",), "tracking"),
             (self.place, ("propose", "store"), "search"),
+            (self.place, ("propose_again",), "extraction"),
             (self.verification, ("verify",), "verification"),
             (self.place, ("decide",), "verification"),
             (self, ("_optimise",), "optimisation"),

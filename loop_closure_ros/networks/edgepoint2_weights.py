@@ -2,12 +2,14 @@
 
 import hashlib
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from loop_closure_ros.errors import ModelError
 from loop_closure_ros.networks.checkpoints import checkpoint_path, require_fetched
 from loop_closure_ros.networks.extra import first_line, learned_extra, missing_weights
 from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.parameters.learned import ModelParameters
 
 with learned_extra():
     import torch
@@ -32,10 +34,12 @@ def fetch_edgepoint2(config: Config) -> Path:
     name = config.edgepoint2.model
     path = checkpoint_path(name, config)
     if not path.is_file():
-        log.info("Downloading the model %s", name)
+        url = f"{SOURCE}/{name.removeprefix('edgepoint2-')}.pth"
+        if config.models.folder:  # It is filled through the cache.
+            url = fetch_edgepoint2(replace(config, models=ModelParameters())).absolute().as_uri()
+        log.info("Fetching %s", url)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            url = f"{SOURCE}/{name.removeprefix('edgepoint2-')}.pth"
             torch.hub.download_url_to_file(url, str(path), hash_prefix=SHA256[name])
         except (OSError, RuntimeError) as error:
             raise missing_weights(name, config, first_line(error)) from error

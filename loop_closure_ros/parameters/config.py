@@ -91,6 +91,17 @@ class Config:
         return models.get(self.features.type, self.features.type)
 
     @property
+    def has_learned_features(self) -> bool:
+        return self.features.fallback != "none" or self.feature_kind != self.features.type
+
+    @property
+    def with_fallback(self) -> "Config | None":
+        """The same, with the fallback as its type of features. None if there is no other type to fall back on."""
+        if self.features.fallback in ("none", self.features.type):
+            return None
+        return replace(self, features=replace(self.features, type=self.features.fallback))
+
+    @property
     def backend_names(self) -> list[str]:
         """One name, or the members of a conjunction."""
         return [name.strip() for name in self.backend.split("+")]

@@ -8,6 +8,12 @@ from loop_closure_ros.parameters.declare import param
 @dataclass(frozen=True)
 class FeatureParameters:
     type: str = param("orb", "Local features.", choices=("orb", "sift", "aliked", "edgepoint2"), read_only=True)
+    fallback: str = param(
+        "none",
+        "Learned features that are tried where those of `type` find no loop, as in changed light.",
+        choices=("none", "edgepoint2", "aliked"),
+        read_only=True,
+    )
     count: int = param(1000, "Most features in one image.", (100, 10000))
     mask: str = param("", "Image file that is black where no feature may lie; empty for none.")
 

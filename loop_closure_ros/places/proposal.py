@@ -1,6 +1,6 @@
 """Which keyframes are verified: those that look alike, and those near the pose that the graph predicts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from loop_closure_ros.places.retrieval import MAX_VIEW_DISTANCE, RUNNER_UP_SHARE
 from loop_closure_ros.places.session import Session
 from loop_closure_ros.places.view_pairs import ViewPair, facing_alike
 from loop_closure_ros.records.keyframes import KeyframeId, View
-from loop_closure_ros.records.loops import Prior
+from loop_closure_ros.records.loops import Candidate, Prior
 
 NEAREST_KEYFRAMES = 2000  # Through the graph. Among these, one near the predicted pose is proposed.
 
@@ -78,3 +78,16 @@ def proposals(
         pairs = view_pairs(slot, prior)
         found.append(Proposal(keyframes[slot], pairs, float(similarity[slot]), prior, slot in expected, predicted))
     return found
+
+
+def candidates_of(
+    found: Sequence[Proposal], view_of: Callable[[KeyframeId, int], View | None]
+) -> tuple[Candidate, ...]:
+    """One for each pair of views. `view_of` gives None for a damaged one."""
+    candidates = []
+    for each in found:
+        for pair in each.pairs:
+            view = view_of(*pair.match.view_id)
+            if view is not None:
+                candidates.append(Candidate(view, each.similarity, each.prior, each.continues, pair.query.view))
+    return tuple(candidates)

@@ -43,6 +43,9 @@ class Retrieval:
         self.index.add(keyframe)
         self._note(keyframe)
 
+    def slot(self, keyframe: KeyframeId) -> int:
+        return self._slots[keyframe]
+
     def searchable(self, query: KeyframeId, first_recent: int) -> Array:
         """Every slot but those of the query's session from this number on."""
         mask = np.ones(len(self._slots), bool)

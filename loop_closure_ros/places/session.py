@@ -9,6 +9,7 @@ from loop_closure_ros.consistency.judge import Judge
 from loop_closure_ros.maps.culling import Culling
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.views import sound_view
+from loop_closure_ros.places.cascade.light import LightWatch
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, Lag, SessionId
 from loop_closure_ros.tracking.rig import RigTracker
 
@@ -19,8 +20,10 @@ class Session:
     tracker: RigTracker
     judge: Judge
     culling: Culling = field(default_factory=Culling)
+    light: LightWatch = field(default_factory=LightWatch)
     newest: int = 0
     step_overlap: float = 1.0  # The newest keyframe's.
+    has_odometry: bool = False  # The same.
     predicted: KeyframeId | None = None  # The candidate that should match the newest keyframe.
 
     def resume(self, map_file: MapFile, poses: Sequence[KeyframePose]) -> None:

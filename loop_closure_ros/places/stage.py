@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from loop_closure_ros.consistency.judge import Judge, graph_edge
 from loop_closure_ros.features.extraction import Extractor
@@ -19,15 +20,16 @@ from loop_closure_ros.maps.rows import loop_ends
 from loop_closure_ros.maps.views import sound_view, view_with_depths
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.backend import Backend
+from loop_closure_ros.places.cascade.cascade import Cascade
 from loop_closure_ros.places.index import PlaceIndex
-from loop_closure_ros.places.proposal import proposals
+from loop_closure_ros.places.proposal import candidates_of, proposals
 from loop_closure_ros.places.registry import make_backend
 from loop_closure_ros.places.retrieval import Retrieval
 from loop_closure_ros.places.session import Session
 from loop_closure_ros.records.edges import EdgeId, EdgeKind, GraphChange
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, SessionId, View
 from loop_closure_ros.records.localisation import Localisation, Region
-from loop_closure_ros.records.loops import Candidate, Decision, LoopCandidates, Retraction, Verdict
+from loop_closure_ros.records.loops import Decision, LoopCandidates, Retraction, Verdict
 from loop_closure_ros.stopwatch import Stopwatch
 from loop_closure_ros.tracking.rig import RigTracked, RigTracker
 
@@ -56,6 +58,7 @@ class Prepared:
     change: GraphChange = field(default_factory=GraphChange)
     described: tuple[Backend, list[Array]] | None = None  # Kept from searching to storing, unless the back end changes.
     similarity: Array | None = None  # To each searchable keyframe, once searched.
+    searchable: Array | None = None  # Which slots those were.
     others: list[View] = field(default_factory=list)  # Those of `keyframe.others`.
 
     @property
@@ -64,7 +67,7 @@ class Prepared:
 
 
 class PlaceStage:
-    """For each keyframe: `prepare`, `track`, `propose`, `store`, and `decide` on the verdict.
+    """For each keyframe: `prepare`, `track`, `propose`, `store`, perhaps `propose_again`, and `decide` on the verdict.
 
     `prepare` may run ahead on another thread. All other calls come one at a time.
     """
@@ -78,6 +81,7 @@ class PlaceStage:
         self._sessions: dict[str, Session] = {}
         self._hints = Hints()
         self._retractions: list[Retraction] = []
+        fallback = Extractor(config.with_fallback) if config.with_fallback else None
         backend = make_backend(config)  # Before the map, so that a bad parameter leaves no file behind.
         self.map = MapFile(config.map.path, config.map.read_only)
         try:
@@ -85,6 +89,7 @@ class PlaceStage:
                 self.map.convert = OtherFeatures(self.map, self._extractor, lambda: not self.map.read_only).converted
             self._retrieval = Retrieval(PlaceIndex(backend, self.map))
             self._keeper = MapKeeper(self.map, config.map.min_free_megabytes)
+            self._cascade = Cascade(config, fallback, self._keeper, self._retrieval) if fallback else None
             if not self.map.read_only:
                 remember_graph_parameters(self.map, config)
         except BaseException:
@@ -111,6 +116,8 @@ class PlaceStage:
             with self.cpu("training"):
                 self._retrieval.index.adopt(make_backend(config))
         self._extractor.configure(config)
+        if self._cascade is not None:
+            self._cascade.configure(config)
         self.config = self.backend.config = config
         for session in self._sessions.values():
             session.judge.limits = config.verification
@@ -143,7 +150,7 @@ class PlaceStage:
         if tracked.invalidates_loops:
             runs = session.judge.runs
             self._take_back(runs.retractions(runs.all(), "it rests on a set-up that has proved wrong"))
-        self._report_findings(session)
+        self._report_findings(session, session.tracker.findings())
 
     def recall(self, keyframe: KeyframeId) -> Prepared:
         """A stored keyframe, ready for `propose`."""
@@ -166,18 +173,24 @@ class PlaceStage:
         poses = [view.pose for view in prepared.views]
         search = self._retrieval.index.search(poses, self._descriptions(prepared), searchable)
         prepared.similarity = search.similarity
+        prepared.searchable = searchable
 
         count = self.config.search.candidates
         found = proposals(prepared.views, session, self._retrieval, search, searchable, count)
+        session.has_odometry = query.T_odom_body is not None
         session.predicted = next((each.keyframe for each in found if each.predicted), None)
-        candidates = []
-        for each in found:
-            for pair in each.pairs:
-                view = sound_view(self.map, *pair.match.view_id)
-                if view is not None:
-                    candidates.append(Candidate(view, each.similarity, each.prior, each.continues, pair.query.view))
+        candidates = candidates_of(found, partial(sound_view, self.map))
         self.counts.update(keyframes=1, candidates=len(candidates))
-        return LoopCandidates(prepared.view, tuple(candidates), session.tracker.errors, tuple(prepared.others))
+        return LoopCandidates(prepared.view, candidates, session.tracker.errors, tuple(prepared.others))
+
+    def propose_again(self, prepared: Prepared, first: LoopCandidates, verdict: Verdict) -> LoopCandidates | None:
+        """Candidates with the fallback features, if those could change the verdict on the `first`."""
+        if self._cascade is None or prepared.searchable is None:
+            return None
+        session = self._session_of(verdict.query)
+        second = self._cascade.propose(prepared.keyframe, first, verdict, session, prepared.searchable)
+        self.counts["fallbacks"] += second is not None
+        return second
 
     def store(self, prepared: Prepared) -> None:
         """When this returns, the keyframe is on the disk and may be acknowledged."""
@@ -197,6 +210,9 @@ class PlaceStage:
         session = self._session_of(query)
         decision = session.judge.decide(verdict, session.predicted)
         self._take_back(decision.retractions)
+        if session.predicted is not None and session.has_odometry and not self.config.has_learned_features:
+            session.light.note(matched=bool(verdict.matches))
+            self._report_findings(session, session.light.findings())
         if decision.loops:
             self._hints.forget(query.robot)
             with self.cpu("store"):
@@ -291,9 +307,9 @@ class PlaceStage:
     def _take_back(self, retractions: Iterable[Retraction]) -> None:
         self._retractions += filter(self.retract, retractions)
 
-    def _report_findings(self, session: Session) -> None:
+    def _report_findings(self, session: Session, findings: Mapping[str, str]) -> None:
         robot = session.id[0]
-        for subject, finding in session.tracker.findings().items():
+        for subject, finding in findings.items():
             if (robot, subject) not in self.findings:
                 logger.warning("%s", f"{robot}: {finding}" if robot else finding)
             self.findings[robot, subject] = finding

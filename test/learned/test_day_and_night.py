@@ -14,7 +14,7 @@ from loop_closure_ros.records.loops import Kind
 from loop_closure_ros.simulation import routes
 from loop_closure_ros.simulation.recording import CAMERA, Scenario, simulate
 
-pytest.importorskip("kornia.feature.aliked", reason="needs the extra `learned` and Python 3.11")
+pytest.importorskip("torch", reason="needs the extra `learned`")
 
 DAY = [*range(0, 30, 3), *range(110, 134)]
 UNMAPPED_NIGHT = list(range(370, 378))
@@ -33,7 +33,7 @@ def run(data, frames, folder, *parameters):
         return status, [(frames[int(row["query_frame"])], int(row["match_frame"])) for row in csv.DictReader(file)]
 
 
-def test_a_map_made_by_day_serves_at_night(data, tmp_path, capsys):
+def test_a_map_made_by_day_serves_at_night(data, tmp_path):
     map_path = f"map.path:={tmp_path / 'garden.map'}"
     assert run(data, DAY, tmp_path / "day", map_path) == (0, [])
     status, loops = run(data, NIGHT + UNMAPPED_NIGHT, tmp_path / "night", map_path, "map.read_only:=true")
@@ -41,9 +41,6 @@ def test_a_map_made_by_day_serves_at_night(data, tmp_path, capsys):
     assert status == 0
     assert all(truth[query, DAY[match]] for query, match in loops)
     assert len({query for query, _ in loops}) >= len(NIGHT) - 2
-
-    assert run(data, NIGHT[:1], tmp_path / "other", map_path, "aliked.model:=aliked-n16")[0] == 2
-    assert "aliked-t16" in capsys.readouterr().err
 
 
 def test_a_corridor_that_only_looks_alike_is_no_loop(data):

@@ -41,11 +41,17 @@ def tokens_of(folder, **changes):
 
 
 def test_a_fetched_folder_serves_an_offline_robot(tmp_path, monkeypatch, capsys):
-    assert main(["models", "fetch", "-p", f"models.folder:={tmp_path / 'here'}"]) == 0
+    assert (
+        main(
+            ["models", "fetch", "-pbackend:=dinov2", "-pfeatures.type:=aliked", f"-pmodels.folder:={tmp_path / 'here'}"]
+        )
+        == 0
+    )
     assert "aliked-t16.pth" in capsys.readouterr().out
     published = load_aliked(Config()).state_dict()
     config = changed(Config(), {"models.folder": str(shutil.move(tmp_path / "here", tmp_path / "robot"))})
     go_offline(monkeypatch)
+    assert load_edgepoint2(config)
     assert load_hub_model(DINOV2, config).config.hidden_size == 384
     assert all(torch.equal(value, published[name]) for name, value in load_aliked(config).state_dict().items())
 
@@ -71,12 +77,13 @@ def test_missing_weights_name_the_command(load, tmp_path, monkeypatch):
 def test_only_the_published_edgepoint2_is_downloaded_or_loaded(weights, tmp_path, monkeypatch):
     source = tmp_path / "source"
     source.mkdir()
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "robot"))
     monkeypatch.setattr("loop_closure_ros.networks.edgepoint2_weights.SOURCE", source.as_uri())
     config = changed(Config(), {"models.folder": str(tmp_path / "robot")})
     shutil.copyfile(weights / "edgepoint2-S64.pth", source / "L64.pth")
     with pytest.raises(ModelError, match="invalid hash"):
         fetch_edgepoint2(config)
-    assert not list((tmp_path / "robot").iterdir())
+    assert not list((tmp_path / "robot").rglob("*.pth"))
 
     shutil.copyfile(weights / "edgepoint2-L64.pth", source / "L64.pth")
     path = fetch_edgepoint2(config)

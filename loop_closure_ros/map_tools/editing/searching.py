@@ -15,6 +15,7 @@ from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.placement import frames_of_sessions, poses_in_map_frame, store_solution
 from loop_closure_ros.maps.progress import progress, working
 from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.places.cascade.merging import merged_verdict
 from loop_closure_ros.places.stage import PlaceStage
 from loop_closure_ros.records.keyframes import KeyframeId, SessionId
 from loop_closure_ros.verification.stage import VerificationStage
@@ -93,5 +94,8 @@ def _find_loops(stage: PlaceStage, ranks: Mapping[KeyframeId, int]) -> int:
         among &= ~np.isin(slot_sessions, [sessions[session] for session in linked[query]])
         prepared = stage.map.unless_damaged(stage.recall, query)
         if prepared is not None:
-            stage.decide(verification.verify(stage.propose(prepared, among)))
+            candidates = stage.propose(prepared, among)
+            verdict = verification.verify(candidates)
+            again = stage.propose_again(prepared, candidates, verdict)
+            stage.decide(verdict if again is None else merged_verdict(verdict, verification.verify(again)))
     return len(stage.map.constraints()) - before

@@ -26,10 +26,11 @@ from loop_closure_ros.nodes.place.warm_up import warm_up
 from loop_closure_ros.occupancy.mapping import check_grid
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.map import MapParameters
+from loop_closure_ros.places.cascade.merging import merged_verdict
 from loop_closure_ros.places.stage import PlaceStage, Prepared
 from loop_closure_ros.records.keyframes import KeyframeId
 from loop_closure_ros.records.localisation import Region
-from loop_closure_ros.records.loops import Decision, Match, Retraction, Verdict
+from loop_closure_ros.records.loops import Decision, LoopCandidates, Match, Retraction, Verdict
 from loop_closure_ros.srv import Retract
 
 TICK_SECONDS = 0.05
@@ -44,11 +45,12 @@ class _Job:
     message: msg.Keyframe
     prepared: Prepared
     arrived: float
-    proposed: bool = False
+    proposed: LoopCandidates | None = None
     stored: bool = False
     waited: float = 0.0  # Counted in ticks, so that time in which this node was busy is left out.
     recovered: Match | None = None
     verdict: Verdict | None = None
+    first_verdict: Verdict | None = None  # Once the fallback features have been sent too.
 
 
 class PlaceNode(StageNode):
@@ -168,19 +170,26 @@ class PlaceNode(StageNode):
 
     def _work_on(self, job: _Job) -> bool:
         """Take the keyframe as far as it can go, and say whether it is finished."""
-        if not job.proposed:
+        if job.proposed is None:
             if not self._candidates.get_subscription_count():
                 if time.monotonic() - job.arrived > PATIENCE_SECONDS:
                     log.warning("waiting for a verification node in the namespace %s", self.get_namespace())
                 return False
             self.stage.track(job.prepared)
             job.recovered = self._take_requests(job.message, job.prepared)
-            self._candidates.publish(candidates_to_msg(self.stage.propose(job.prepared)))
-            job.proposed = True
+            job.proposed = self.stage.propose(job.prepared)
+            self._candidates.publish(candidates_to_msg(job.proposed))
         if not job.stored:
             self.stage.store(job.prepared)
             self._acknowledge(job.message.pose)
             job.stored = True
+        if job.verdict is not None and job.first_verdict is None and job.recovered is None:
+            again = self.stage.propose_again(job.prepared, job.proposed, job.verdict)
+            if again is not None:
+                self._candidates.publish(candidates_to_msg(again))
+                job.first_verdict = job.verdict
+                job.verdict = None
+                job.waited = 0.0
         if job.verdict is None:
             if job.waited < self.config.search.verdict_timeout:
                 return False
@@ -189,6 +198,8 @@ class PlaceNode(StageNode):
         else:
             self.diagnostics.took(job.arrived)
         verdict = job.verdict or Verdict(job.prepared.view.pose.id)
+        if job.first_verdict is not None:
+            verdict = merged_verdict(job.first_verdict, verdict)
         if job.recovered is not None:
             verdict = replace(verdict, matches=(job.recovered,))
         decision = self.stage.decide(verdict)

@@ -16,6 +16,8 @@ class VerificationNode(StageNode):
         super().__init__("verification_node")
         self._verdicts = VERDICTS.publisher(self)
         self.stage = VerificationStage(self.config.verification)
+        if self.config.with_fallback:
+            warm_up(binary_descriptors=False)
         warm_up(self.config.features.type == "orb")  # The place node starts once it sees the subscription.
         CANDIDATES.subscribe(self, self._verify)
 

@@ -1,0 +1,98 @@
+"""A second search for one keyframe, with the fallback features."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from loop_closure_ros.features.depth import with_features
+from loop_closure_ros.features.extraction import Extractor
+from loop_closure_ros.geometry.poses import Array
+from loop_closure_ros.maps.keeper import MapKeeper
+from loop_closure_ros.maps.other_features import OtherFeatures
+from loop_closure_ros.maps.views import sound_view
+from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.places.cascade.fallback_index import FallbackIndex
+from loop_closure_ros.places.cascade.need import is_lost, may_overlap, needs_fallback, overlapping
+from loop_closure_ros.places.proposal import candidates_of, proposals
+from loop_closure_ros.places.retrieval import Retrieval
+from loop_closure_ros.places.session import Session
+from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, View
+from loop_closure_ros.records.loops import LoopCandidates, Verdict
+
+EXTRACTED_AHEAD = 4  # For each keyframe of a lost robot: the stored keyframes that are given features,
+READ_AHEAD = 256  # and those that are indexed if they have them already.
+
+
+class Cascade:
+    """Nothing is extracted, read or indexed until a keyframe needs it."""
+
+    def __init__(self, config: Config, extractor: Extractor, keeper: MapKeeper, retrieval: Retrieval) -> None:
+        self._extractor = extractor
+        self._count = config.search.candidates
+        self._map = keeper.file
+        self._retrieval = retrieval
+        self._stored = OtherFeatures(keeper.file, extractor, lambda: keeper.is_mapping)
+        self._index = FallbackIndex(retrieval.index, config)
+        self._first: dict[str, Keyframe | None] = {}  # Each robot's first keyframe, until it has been used.
+
+    def configure(self, config: Config) -> None:
+        self._extractor.configure(config.with_fallback or config)
+        self._count = config.search.candidates
+
+    def propose(
+        self, keyframe: Keyframe, first: LoopCandidates, verdict: Verdict, session: Session, searchable: Array
+    ) -> LoopCandidates | None:
+        """None unless other features could change the verdict on the `first` candidates."""
+        self._first.setdefault(keyframe.pose.id.robot, keyframe)
+        if not searchable.any() or not needs_fallback(first, verdict, session):
+            return None
+        queries = self.queries(keyframe, [first.query, *first.others])
+        if not any(len(query.features) for query in queries):
+            return None
+        searchable = np.pad(searchable, (0, len(self._retrieval.index.keyframes) - len(searchable)))
+        scene_range = session.tracker.scene_range
+        self._describe(map(self._retrieval.slot, overlapping(first, scene_range)))
+        if is_lost(first) and not any(each.continues for each in first.candidates):
+            self.catch_up(searchable)
+
+        search = self._index.search(queries, searchable)
+        found = proposals(queries, session, self._retrieval, search, searchable, self._count)
+        by_camera = {query.pose.view: query for query in queries}
+        found = [
+            each
+            for each in found
+            if may_overlap(by_camera[each.pairs[0].query.view], each.pairs[0].match, each.prior, scene_range)
+        ]
+        self._describe(self._retrieval.slot(each.keyframe) for each in found)
+        return replace(first, query=queries[0], others=tuple(queries[1:]), candidates=candidates_of(found, self.view))
+
+    def queries(self, keyframe: Keyframe, views: Sequence[View]) -> list[View]:
+        """A keyframe's views with the fallback features. If the map holds it, it keeps them."""
+        earlier = self._first.get(keyframe.pose.id.robot)
+        self._first[keyframe.pose.id.robot] = None
+        if earlier is not None and earlier is not keyframe:
+            for images in earlier.views:  # It takes two scenes to tell which features travel with the camera.
+                self._extractor.extract(images)
+        pairs = zip(keyframe.views, views, strict=True)
+        queries = [with_features(view, self._extractor.extract(images)) for images, view in pairs]
+        if keyframe.pose.id in self._map:
+            for query in queries:
+                self._stored.keep(query)
+        return queries
+
+    def view(self, keyframe: KeyframeId, number: int) -> View | None:
+        """A stored view with the fallback features, or None if it is damaged."""
+        view = sound_view(self._map, keyframe, number)
+        return view and self._map.unless_damaged(lambda _: self._stored.converted(view), keyframe)
+
+    def catch_up(self, searchable: Array) -> None:
+        """Index more of the map, at a bounded cost."""
+        missing = self._index.missing(searchable, READ_AHEAD)
+        lacking = [slot for slot in missing if not self._stored.has(self._retrieval.index.view_poses(slot)[0].view_id)]
+        self._describe(slot for slot in missing if slot not in lacking[EXTRACTED_AHEAD:])
+
+    def _describe(self, slots: Iterable[int]) -> None:
+        for slot in slots:
+            if slot not in self._index:
+                self._index.add(slot, [self.view(*pose.view_id) for pose in self._retrieval.index.view_poses(slot)])
