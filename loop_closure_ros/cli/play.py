@@ -34,5 +34,5 @@ def main(args: argparse.Namespace) -> int:
 
     with tqdm(total=recording.frames, unit="frame", disable=None) as bar:
         pace = Pace(rate=args.rate, wait=not args.no_wait, clock=args.clock)
-        play_recording(recording.events(), config.topics, arguments, pace, lambda _: bar.update())
+        play_recording(recording.events(), config, arguments, pace, lambda _: bar.update())
     return 0

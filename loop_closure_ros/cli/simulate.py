@@ -1,18 +1,22 @@
 """`loop-closure simulate`: write laps of the simulated hall as a bag, with the true poses."""
 
 import argparse
+import math
 from pathlib import Path
 
 from loop_closure_ros.errors import InputError
+from loop_closure_ros.parameters.camera import MAX_CAMERAS
 from loop_closure_ros.recordings.bags.writer import write_bag
 from loop_closure_ros.recordings.files.trajectories import write_trajectory
 from loop_closure_ros.simulation.odometry import Drift
-from loop_closure_ros.simulation.recording import RECTIFIED, UNRECTIFIED, Scenario, simulate
-from loop_closure_ros.simulation.routes import laps
+from loop_closure_ros.simulation.recording import RECTIFIED, UNRECTIFIED, RigCamera, Scenario, simulate
+from loop_closure_ros.simulation.routes import laps, mount, standing, there_and_back
 
-RIGS = {"stereo": RECTIFIED, "unrectified": UNRECTIFIED}
+PAIRS = {"stereo": RECTIFIED, "unrectified": UNRECTIFIED}
 NUMBERS = {  # Default, least, greatest, and meaning.
     "laps": (2.0, 0.01, 1000, "laps of the hall"),
+    "cameras": (1, 1, MAX_CAMERAS, "cameras of a rig, evenly around the body"),
+    "lag": (0.0, 0, 1, "seconds by which the further cameras' frames follow the first's"),
     "noise": (Drift.noise, 0, 1, "random error of the odometry, as a share of each step"),
     "scale-error": (Drift.scale_error, -0.9, 10, "share by which the odometry overstates distances"),
     "turn": (Drift.turn, -1, 1, "steady false turn of the odometry, in radians per metre"),
@@ -22,7 +26,8 @@ NUMBERS = {  # Default, least, greatest, and meaning.
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bag", metavar="BAG", type=Path, help="new folder for the ROS 2 bag")
-    parser.add_argument("--sensor", choices=("mono", "rgbd", *RIGS), default="mono", help="cameras (default: mono)")
+    parser.add_argument("--sensor", choices=("mono", "rgbd", *PAIRS), default="mono", help="cameras (default: mono)")
+    parser.add_argument("--return-trip", action="store_true", help="turn round after the laps, and drive them back")
     for name, (default, _, _, meaning) in NUMBERS.items():
         parser.add_argument(
             f"--{name}", metavar="N", type=type(default), default=default, help=f"{meaning} (default: {default})"
@@ -33,10 +38,16 @@ def main(args: argparse.Namespace) -> int:
     for name, (_, least, greatest, _) in NUMBERS.items():
         if not least <= (value := getattr(args, name.replace("-", "_"))) <= greatest:
             raise InputError(f"--{name} must be from {least} to {greatest}, not {value}")
+    route = laps(args.laps)
+    if args.return_trip:
+        route = there_and_back(route, laps(args.laps, start=1.0))
+    headings = [math.tau * view / args.cameras for view in range(1, args.cameras)]
+    rig = [RigCamera(standing(0, 0, each) @ mount(), depth=args.sensor == "rgbd", lag=args.lag) for each in headings]
     scenario = Scenario(
-        route=laps(args.laps),
+        route=route,
+        rig=rig,
         depth=args.sensor == "rgbd",
-        T_camera_right=RIGS.get(args.sensor),
+        T_camera_right=PAIRS.get(args.sensor),
         drift=Drift(args.noise, args.scale_error, args.turn),
     )
     simulation = simulate(scenario, args.seed)

@@ -1,5 +1,6 @@
 """Opens a recording of any kind."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -16,6 +17,8 @@ BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active
 # What differs between the parts of a bag.
 SPLIT_ENDING = re.compile(r"(_?\d{4}(-\d\d){5})?_\d+\.(mcap|db3|bag)(\.\w+)?$")
 
+logger = logging.getLogger(__name__)
+
 
 def open_recording(path: Path | str, options: RecordingOptions | None = None, sensor: str = "auto") -> Recording:
     """Open a bag, a video, or a folder of images. `sensor` says whether depth or a right camera is read."""
@@ -30,6 +33,8 @@ def open_recording(path: Path | str, options: RecordingOptions | None = None, se
         for name, value in vars(options).items():
             if value and name.endswith("_topic"):
                 raise InputError(f"{flag(name)} is for bags, and {path} is not one")
+        if options.others:
+            logger.warning("a rig is read from bags only, so %s is taken as camera 0 alone", path)
         if path.is_dir():
             return open_folder(path, options, sensor)
         if path.suffix.lower() in VIDEO_SUFFIXES:

@@ -31,7 +31,7 @@ class SelfChecks:
     """What is known of one camera's set-up. `findings` holds a sentence for each fault, by its subject."""
 
     def __init__(self, view: int = 0) -> None:
-        self._parameter_group = f"rig.camera{view}" if view else "odometry"
+        self.parameter_group = f"rig.camera{view}" if view else "odometry"
         self.findings: dict[str, str] = {}
         self.errors = SetupErrors()
         self.trusted = True  # False if no pose may rest on the images.
@@ -98,7 +98,7 @@ class SelfChecks:
             self.findings["mount"] = (
                 f"the camera's mount is wrong by {np.degrees(error):.0f} degrees, and the estimate is used instead: "
                 f"the optical frame (x right, y down, z ahead) is at '{numbers}' in '{pose.body_frame}'; "
-                f"publish that transform, or set {self._parameter_group}.mount to it"
+                f"publish that transform, or set {self.parameter_group}.mount to it"
             )
         if self.T_body_camera is not None:
             self.errors = replace(self.errors, mount_radians=2 * SetupErrors.mount_radians, mount_metres=0.15)
@@ -113,7 +113,7 @@ class SelfChecks:
             self.findings["clock"] = (
                 f"the images are stamped {abs(self.delay):.2f} s {'late' if self.delay > 0 else 'early'} against the "
                 f"odometry{', so loops carry no pose' * (self.delay < -WRONG_DELAY)}; "
-                f"mend the driver's clock, or add {self.delay:.2f} to {self._parameter_group}.image_delay"
+                f"mend the driver's clock, or add {self.delay:.2f} to {self.parameter_group}.image_delay"
             )
 
     def _check_lens(self, turn_ratio: float | None) -> None:

@@ -18,7 +18,7 @@ def test_the_depth_scale_parameter_gives_the_unit_of_16_bit_depth(bench):
     inputs = CameraInputs(bench.node, config, Troubles(Counter()), lambda event: None)
     _, image = (each.message for each in messages_of([frame(0)]))
     depth = raw(np.full((240, 320), 10_000, np.uint16), "16UC1", image.header)
-    assert np.all(inputs._messages.frame(image, depth).load().depth == 2.5)
+    assert np.all(inputs._cameras[0]._messages.frame(image, depth).load().depth == 2.5)
 
 
 def test_h264_on_a_live_topic_is_decoded(bench):

@@ -15,7 +15,7 @@ from support.scenes import LAP, SENSORS, small
 
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
-from loop_closure_ros.recordings.bags.events import BagEvents
+from loop_closure_ros.recordings.bags.events import BagCamera, BagEvents
 from loop_closure_ros.recordings.bags.storage import message_types
 from loop_closure_ros.recordings.bags.writer import make_message
 from loop_closure_ros.recordings.messages.cameras import CameraMessages
@@ -134,7 +134,7 @@ def test_no_mutation_crashes_a_stage_or_gives_a_constraint_that_is_not_finite(se
     odometry_share = (0.9, 0.2)[seed % 2]  # The first makes many short sessions, and the second a few long ones.
     topics = Topics(depth="depth" * (sensor == "rgbd"), right="right/image" * (sensor == "unrectified"))
     troubles = Troubles(refused := Counter())
-    reader = BagEvents(topics, CameraMessages(topics, troubles), troubles)
+    reader = BagEvents([BagCamera(topics, CameraMessages(topics, troubles), troubles)], troubles)
     with Pipeline(load_config([], ["keyframes.keep_all:=true", "features.count:=400"])) as pipeline:
         loops = pipeline.run(reader.convert(stream(sensor, odometry_share, np.random.default_rng(seed))))
         assert np.isfinite(pipeline.trajectory()[1]).all()

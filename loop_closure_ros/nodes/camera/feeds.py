@@ -117,30 +117,32 @@ def _subscribe_placeholder(node: Node, topic: str, kind: Kind) -> Subscription:
     return offer.subscribe(node, lambda message: None, depth=1)
 
 
-def resolved_topics(node: Node, given: TopicParameters) -> Topics:
-    """Full names, after remapping."""
+def resolved_topics(node: Node, given: TopicParameters, remapped: bool = True) -> Topics:
+    """Full names, after remapping. That of the default names holds only with `remapped`. Empty names stay so."""
+
+    def resolved(name: str) -> str:
+        return name and node.resolve_topic_name(name)
+
+    def camera_info(name: str, default: str, image: str) -> str:
+        """It lies beside the images, unless a parameter or a remapping says otherwise."""
+        if name or not image:
+            return resolved(name)
+        if remapped and resolved(default) != node.resolve_topic_name(default, only_expand=True):
+            return resolved(default)
+        camera_namespace = without_transport(image).rpartition("/")[0]
+        return f"{camera_namespace}/camera_info"
+
     defaults = Topics()
     try:
         image = node.resolve_topic_name(given.image)
-        right = node.resolve_topic_name(given.right_image)
+        right = resolved(given.right_image)
         return Topics(
             image=image,
-            camera_info=_camera_info_topic(node, given.camera_info, defaults.camera_info, image),
-            depth=node.resolve_topic_name(given.depth),
+            camera_info=camera_info(given.camera_info, defaults.camera_info, image),
+            depth=resolved(given.depth),
             right=right,
-            right_camera_info=_camera_info_topic(node, given.right_camera_info, defaults.right_camera_info, right),
+            right_camera_info=camera_info(given.right_camera_info, defaults.right_camera_info, right),
             odometry=node.resolve_topic_name(given.odometry),
         )
     except RuntimeError as error:
-        raise ParameterError(f"one of the `topics` parameters is no valid topic name: {given}") from error
-
-
-def _camera_info_topic(node: Node, given: str, default: str, image_topic: str) -> str:
-    """It lies beside the images, unless a parameter or a remapping says otherwise."""
-    if given:
-        return node.resolve_topic_name(given)
-    remapped = node.resolve_topic_name(default)
-    if remapped != node.resolve_topic_name(default, only_expand=True):
-        return remapped
-    camera_namespace = without_transport(image_topic).rpartition("/")[0]
-    return f"{camera_namespace}/camera_info"
+        raise ParameterError(f"one of the `topics` or `rig` parameters is no valid topic name: {given}") from error

@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -14,12 +15,14 @@ from rclpy.publisher import Publisher
 from rosgraph_msgs.msg import Clock
 
 from loop_closure_ros import msg
+from loop_closure_ros.intake.timeline import MIN_REWIND
 from loop_closure_ros.nodes.camera.feeds import message_class, resolved_topics
 from loop_closure_ros.nodes.common.channels import PROGRESS, TF, TF_STATIC, Channel
 from loop_closure_ros.nodes.common.context import make_executor, ros_context
 from loop_closure_ros.nodes.conversion.basics import packed, stamp_from_msg, stamp_to_msg
+from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.live import TopicParameters
-from loop_closure_ros.recordings.messages.writing import TOPICS, TYPES, Outgoing, to_messages
+from loop_closure_ros.recordings.messages.writing import RIG_TOPICS, TOPICS, TYPES, Outgoing, to_messages
 from loop_closure_ros.records.inputs import NANOSECONDS, Event
 
 FIRST_FRAMES = 5  # They show whether the recording has depth or a right image.
@@ -31,6 +34,7 @@ MAX_PAUSE = 5 * NANOSECONDS  # A longer gap in the stamps is cut short.
 QUEUE = 100
 CLOCK = Channel("/clock", Clock)
 TRANSFORM_CHANNELS = {TF.name: TF, TF_STATIC.name: TF_STATIC}
+IMAGES = {topics.image for topics in RIG_TOPICS}
 
 log = logging.getLogger(__name__)
 
@@ -44,14 +48,15 @@ class Pace:
 
 def play_recording(
     events: Iterable[Event],
-    topics: TopicParameters,
+    config: Config,
     ros_arguments: Sequence[str],
     pace: Pace,
     on_image: Callable[[int], object],
 ) -> None:
     with ros_context(ros_arguments):
         node = Node("loop_closure_player")
-        Player(node, make_executor(node), topics, pace).play(messages_of(events), on_image)
+        rig = {view: config.of_camera(view).topics for view in config.cameras[1:]}
+        Player(node, make_executor(node), config.topics, pace, rig).play(messages_of(events), on_image)
         node.destroy_node()
 
 
@@ -69,11 +74,21 @@ def _make_message(name: str, /, **fields: Any) -> Any:
 class Player:
     """Publishes on the topics that a camera node with the same parameters listens to."""
 
-    def __init__(self, node: Node, executor: Executor, topics: TopicParameters, pace: Pace) -> None:
+    def __init__(
+        self,
+        node: Node,
+        executor: Executor,
+        topics: TopicParameters,
+        pace: Pace,
+        rig: Mapping[int, TopicParameters] | None = None,
+    ) -> None:
         self._node = node
         self._executor = executor
         self._rate = pace.rate
-        self._names = dict(zip(astuple(TOPICS), astuple(resolved_topics(node, topics)), strict=True))
+        self._names: dict[str, str] = {}
+        for view, given in {0: topics, **(rig or {})}.items():
+            resolved = resolved_topics(node, given, remapped=view == 0)
+            self._names.update(zip(astuple(RIG_TOPICS[view]), astuple(resolved), strict=True))
         self._publishers: dict[str, Publisher] = {}
         self._clock = CLOCK.publisher(node) if pace.clock else None
         self._progress: msg.Progress | None = None
@@ -86,7 +101,7 @@ class Player:
         first = []
         for outgoing in messages:
             first.append(outgoing)
-            if sum(each.topic == TOPICS.image for each in first) == FIRST_FRAMES:
+            if sum(each.topic == outgoing.topic for each in first) == FIRST_FRAMES and outgoing.topic in IMAGES:
                 break
         if TOPICS.image not in self._publishers or not self._has_subscriber():
             self._connect({each.topic for each in first})
@@ -100,13 +115,14 @@ class Player:
         topic, _, stamp, message = outgoing
         if topic != TF_STATIC.name:
             self._keep_pace(stamp)
-        if topic == TOPICS.image:
+        if topic in IMAGES:
             self._await_camera(lambda progress: progress.has_room)
+        if topic == TOPICS.image:
             on_image(stamp)
         self._publisher(topic).publish(message)
         self._sent[topic] = stamp
-        if topic == TOPICS.image:
-            self._await_camera(self._has_taken_all)
+        if topic in IMAGES and (topic == TOPICS.image or self._publishers[topic].get_subscription_count()):
+            self._await_camera(partial(self._has_taken_all, stamp))
 
     def spin(self, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
         deadline = time.monotonic() + seconds
@@ -125,7 +141,7 @@ class Player:
     def _channel(self, topic: str) -> Channel:
         if topic in TRANSFORM_CHANNELS:
             return TRANSFORM_CHANNELS[topic]
-        return Channel(self._names[topic], message_class(TYPES[topic]), QUEUE)
+        return Channel(self._names.get(topic) or topic, message_class(TYPES[topic]), QUEUE)
 
     def _connect(self, topics: set[str]) -> None:
         """The image topic comes last: a camera node takes what it finds by then as all there is."""
@@ -169,11 +185,11 @@ class Player:
             return False
         return self._node.count_publishers(self._acknowledgements.topic_name) > 0
 
-    def _has_taken_all(self, progress: msg.Progress) -> bool:
+    def _has_taken_all(self, image_stamp: int, progress: msg.Progress) -> bool:
         takes_odometry = TOPICS.odometry in self._sent and self._publishers[TOPICS.odometry].get_subscription_count()
         if takes_odometry and stamp_from_msg(progress.odometry) != self._sent[TOPICS.odometry]:
             return False
-        return stamp_from_msg(progress.image) == self._sent[TOPICS.image]
+        return 0 <= stamp_from_msg(progress.image) - image_stamp < MIN_REWIND  # Another camera's may be newer.
 
     def _await_camera(self, condition: Callable[[msg.Progress], bool]) -> None:
         def is_done() -> bool:

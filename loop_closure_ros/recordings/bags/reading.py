@@ -13,15 +13,16 @@ from pathlib import Path
 from typing import Any
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.recordings.bags.events import BagEvents
+from loop_closure_ros.recordings.bags.events import BagCamera, BagEvents
 from loop_closure_ros.recordings.bags.storage import BagFile, open_bag_file
 from loop_closure_ros.recordings.bags.storages.base import Channel
-from loop_closure_ros.recordings.files.side_files import OdometryFile
+from loop_closure_ros.recordings.files.side_files import BODY_FRAME, OdometryFile
 from loop_closure_ros.recordings.frames import Source, choose_sensor, size_of
 from loop_closure_ros.recordings.messages.cameras import CameraMessages
 from loop_closure_ros.recordings.messages.discovery import Discovery, parents
 from loop_closure_ros.recordings.messages.images import grey_from_message
 from loop_closure_ros.recordings.messages.reading import transforms_from_message
+from loop_closure_ros.recordings.messages.rig_discovery import FoundCamera, discover_rig
 from loop_closure_ros.recordings.messages.survey import BAG_KINDS, Topic
 from loop_closure_ros.recordings.messages.topics import Topics
 from loop_closure_ros.recordings.messages.video import NO_DECODER, VideoDecoder
@@ -104,35 +105,47 @@ def _sample(file: BagFile, channel: Channel, topic: Topic) -> None:
 
 def open_bag(path: Path, files: Sequence[Path], options: RecordingOptions, sensor: str) -> Recording:
     bag = Bag(files)
-    discovery = Discovery(bag.survey, options)
     try:
-        topics = discovery.topics(sensor)
+        found = discover_rig(bag.survey, options, sensor)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    troubles = Troubles(Counter())
+    rig, cameras = zip(*(_checked(path, each, sensor, troubles) for each in found), strict=True)
+    _, _, discovery, topics = rig[0]
+    frames = discovery.published[topics.image].count
+    trees = [tree for tree in discovery.transforms(topics.image) if tree.static or options.odometry_topic != NONE]
+    edges = parents(trees)
+    odometry = OdometryFile.open(options, cameras[0].calibration, frames, tf_frames={*edges, *edges.values()})
+    names = {*(name for each in rig for name in vars(each.topics).values()), *(tree.name for tree in trees)}
+    logger.info("Reading %s", ", ".join(sorted(names - {""})))
+    static = _static_transforms(trees, troubles)
+    for each, camera in zip(rig, cameras, strict=True):
+        static += _mount(each, camera, in_rig=len(rig) > 1)
+
+    def events() -> Iterator[Event]:
+        yield from static
+        readers = [
+            BagCamera(topics, surveyed_camera(discovery, topics, own, troubles), troubles, view)
+            for view, own, discovery, topics in rig
+        ]
+        yield from BagEvents(readers, troubles).convert(bag.messages(names))
+
+    return Stream(frames, lambda: odometry.merge(events()) if odometry else events())
+
+
+def _checked(path: Path, found: FoundCamera, sensor: str, troubles: Troubles) -> tuple[FoundCamera, CameraMessages]:
+    """With only those topics that its sensor needs."""
+    view, options, discovery, topics = found
     if not topics.image:
         depths = ", ".join(topic.name for topic in discovery.depths())
         raise InputError(f"{path} has no camera image" + (f", only depth: {depths}" if depths else ""))
     if any(getattr(image, "fault", "") == NO_DECODER for image in discovery.published[topics.image].samples):
         raise InputError(f"{path}: {topics.image} is video. {NO_DECODER}")
-    troubles = Troubles(Counter())
     camera = surveyed_camera(discovery, topics, options, troubles)
-    sensor = choose_sensor(sensor, bool(topics.depth), bool(topics.right and camera.calibration.right_camera), path)
-    if sensor != "stereo":
+    has_right = bool(topics.right and camera.calibration.right_camera)
+    if choose_sensor("auto" if view else sensor, bool(topics.depth), has_right, path) != "stereo":
         topics = replace(topics, right="", right_camera_info="")
-    frames = discovery.published[topics.image].count
-    trees = [tree for tree in discovery.transforms(topics.image) if tree.static or options.odometry_topic != NONE]
-    edges = parents(trees)
-    odometry = OdometryFile.open(options, camera.calibration, frames, tf_frames={*edges, *edges.values()})
-    names = {*vars(topics).values(), *(tree.name for tree in trees)}
-    logger.info("Reading %s", ", ".join(sorted(names - {""})))
-    static = [*_static_transforms(trees, troubles), *_mount(discovery, topics, camera)]
-
-    def events() -> Iterator[Event]:
-        yield from static
-        camera = surveyed_camera(discovery, topics, options, troubles)
-        yield from BagEvents(topics, camera, troubles).convert(bag.messages(names))
-
-    return Stream(frames, lambda: odometry.merge(events()) if odometry else events())
+    return found._replace(topics=topics), camera
 
 
 def surveyed_camera(
@@ -155,14 +168,15 @@ def _static_transforms(trees: list[Topic], troubles: Troubles) -> list[Transform
     return list({edge.child: edge for edge in edges}.values())
 
 
-def _mount(discovery: Discovery, topics: Topics, camera: CameraMessages) -> list[Transform]:
+def _mount(found: FoundCamera, camera: CameraMessages, in_rig: bool) -> list[Transform]:
     """A calibration file's camera-to-body transform serves where TF does not place the camera."""
+    _, options, discovery, topics = found
     T_body_camera = camera.calibration.T_body_camera
     images = discovery.published[topics.image].samples
     odometry = discovery.published[topics.odometry].samples if topics.odometry else []
-    if T_body_camera is None or not images or not odometry:
+    if T_body_camera is None or not images or not (odometry or in_rig):
         return []
-    body = frame_name(getattr(odometry[0], "child_frame_id", ""))
+    body = frame_name(getattr(odometry[0], "child_frame_id", "") if odometry else options.body_frame or BODY_FRAME)
     optical = camera.optical_frame(images[0])
     if body in ("", optical) or optical in parents(discovery.transforms(topics.image)):
         return []

@@ -75,9 +75,9 @@ class OdometryFile:
         stamps, poses = self.trajectory
         body = ""
         row = 0
-        previous_stamp = 0
+        previous_stamps: dict[int, int] = {}  # By camera.
         for event in events:
-            if isinstance(event, Frame):
+            if isinstance(event, Frame) and (event.view == event.rig[0] or (body and stamps is not None)):
                 if not body:
                     self._check_clock(event.stamp)
                     body = self._moving_frame(event.optical_frame)
@@ -88,12 +88,12 @@ class OdometryFile:
                     row += 1
                 else:
                     end = min(len(stamps), bisect_left(stamps, event.stamp - ROUNDING) + 1)
-                    start = max(0, end - 2) if event.stamp < previous_stamp else row
+                    start = max(0, end - 2) if event.stamp < previous_stamps.get(event.view, 0) else row
                     for index in range(start, end):
                         stamp = event.stamp if abs(stamps[index] - event.stamp) <= ROUNDING else stamps[index]
                         yield Odometry(stamp, poses[index], body_frame=body, source=self.source)
-                    row = end
-                    previous_stamp = event.stamp
+                    row = max(start, end)
+                    previous_stamps[event.view] = event.stamp
             yield event
 
     def _moving_frame(self, optical_frame: str) -> str:

@@ -1,4 +1,4 @@
-"""Frames from one camera rig's messages, live or in a bag."""
+"""Frames from one camera's messages, live or in a bag."""
 
 from functools import partial
 from typing import Any

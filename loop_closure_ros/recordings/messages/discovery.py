@@ -1,7 +1,7 @@
-"""Which topics of a survey make up one camera rig and its odometry."""
+"""Which topics of a survey make up one camera and its odometry."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.recordings.messages.images import encoding_of
@@ -26,36 +26,48 @@ NOT_ODOMETRY = {"goal", "initialpose", "amcl", "setpoint", "target", "truth", "g
 
 
 def refuse(option: str, names: list[str]) -> str:
-    raise InputError(f"several topics fit; choose one with {flag(option)}: {', '.join(names)}")
+    choice = "one, or each camera of a rig," if option == "image_topic" else "one"
+    raise InputError(f"several topics fit; choose {choice} with {flag(option)}: {', '.join(names)}")
 
 
 class Discovery:
     """An option that names a topic is obeyed. Otherwise the one topic that fits is taken, and `settle` breaks ties."""
 
-    def __init__(self, survey: Sequence[Topic], options: RecordingOptions, settle: Settle = refuse) -> None:
+    def __init__(
+        self, survey: Sequence[Topic], options: RecordingOptions, settle: Settle = refuse, taken: Collection[str] = ()
+    ) -> None:
         self.published = {topic.name: topic for topic in sorted(survey, key=lambda topic: topic.name) if topic.count}
         self._options = options
         self._settle = settle
+        self._taken = set(map(without_transport, taken))  # The images of a rig's other cameras.
 
-    def topics(self, sensor: str = "auto") -> Topics:
-        """With an empty `image` if there is no camera."""
-        rights = {self._right_of(topic.name) for topic in self.cameras()}
-        lefts = [topic for topic in self.cameras() if topic.name not in rights | {self._options.right_topic}]
-        image = self._choose("image_topic", lefts, Kind.IMAGE)
+    def topics(self, sensor: str = "auto", odometry: str | None = None) -> Topics:
+        """With an empty `image` if there is no camera. `odometry` is given if it has been chosen already."""
+        image = self._choose("image_topic", self.lefts(), Kind.IMAGE)
         camera_info = depth = right = right_camera_info = ""
         if image:
             camera_info = self._info("camera_info_topic", image, len(self.cameras()) == 1, self._options.camera)
             if sensor == "rgbd" or (sensor == "auto" and self._options.right_topic in (None, NONE)):
-                depth = self._choose("depth_topic", self._registered_to(image), Kind.IMAGE)
+                depth = self._choose("depth_topic", self.registered_to(image), Kind.IMAGE)
             if sensor in ("auto", "stereo") and not depth:
-                partners = [topic for topic in self.cameras() if topic.name == self._right_of(image)]
+                partners = [topic for topic in self._free_cameras() if topic.name == self._right_of(image)]
                 right = self._choose("right_topic", partners, Kind.IMAGE)
         if image and image in (depth, right):
             raise InputError(f"{image} cannot be both the camera and its {'depth' if depth else 'right image'}")
         if right:
             right_camera_info = self._info("right_camera_info_topic", right, False, self._options.camera, camera_info)
-        odometry = "" if self._options.odometry else self._odometry()
+        if odometry is None:
+            odometry = "" if self._options.odometry else self._odometry()
         return Topics(image, camera_info, depth, right, right_camera_info, odometry)
+
+    def named_image(self) -> str:
+        """The image topic that an option or a parameter names, if there is one."""
+        return self._choose("image_topic", [], Kind.IMAGE)
+
+    def lefts(self) -> list[Topic]:
+        """The cameras that are not the right one of a pair."""
+        rights = {self._options.right_topic, *(self._right_of(topic.name) for topic in self.cameras())}
+        return [topic for topic in self._free_cameras() if topic.name not in rights]
 
     def of_kind(self, *kinds: Kind) -> list[Topic]:
         return [topic for topic in self.published.values() if topic.kind in kinds]
@@ -66,10 +78,18 @@ class Discovery:
     def depths(self) -> list[Topic]:
         return [topic for topic in self._images() if self._is_depth(topic)]
 
+    def registered_to(self, image: str) -> list[Topic]:
+        """Depth in another frame is seen from another place."""
+        frames = _frames(self.published[image])
+        return [topic for topic in self.depths() if _frames(topic) & frames]
+
     def transforms(self, image: str) -> list[Topic]:
         """The TF topics, without those of other robots' namespaces."""
         trees = [topic for topic in self.of_kind(Kind.TRANSFORMS) if topic.static or topic.name.endswith(TF)]
         return [topic for topic in trees if image.startswith(_namespace(topic.name) + "/")] or trees
+
+    def _free_cameras(self) -> list[Topic]:
+        return [topic for topic in self.cameras() if without_transport(topic.name) not in self._taken]
 
     def _choose(self, option: str, fitting: list[Topic], *kinds: Kind) -> str:
         wanted = getattr(self._options, option)
@@ -111,11 +131,6 @@ class Discovery:
             and not {"ir", "infra", "thermal"} & set(words(topic.name))
             and any(encoding_of(message) != "16uc1" for other in self._images() for message in other.samples)
         )
-
-    def _registered_to(self, image: str) -> list[Topic]:
-        """Depth in another frame is seen from another place."""
-        frames = _frames(self.published[image])
-        return [topic for topic in self.depths() if _frames(topic) & frames]
 
     def _right_of(self, left: str) -> str | None:
         cameras = {without_transport(topic.name): topic.name for topic in self.cameras() if topic.name != left}

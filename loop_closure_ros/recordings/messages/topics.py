@@ -1,4 +1,4 @@
-"""The topics that one camera rig is read from."""
+"""The topics that one camera is read from."""
 
 import re
 from dataclasses import dataclass
@@ -18,6 +18,13 @@ class Topics:
     right: str = "right/image"
     right_camera_info: str = "right/camera_info"
     odometry: str = "odom"
+
+    @classmethod
+    def of_camera(cls, view: int) -> "Topics":
+        """The names under which a rig's camera is written."""
+        if view == 0:
+            return cls()
+        return cls(**{field: f"camera{view}/{name}" for field, name in vars(cls()).items() if field != "odometry"})
 
 
 def names_rectified(topic: str) -> bool:

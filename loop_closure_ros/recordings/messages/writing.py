@@ -9,6 +9,7 @@ import numpy as np
 from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, Pose, to_row
+from loop_closure_ros.parameters.camera import MAX_CAMERAS
 from loop_closure_ros.recordings.messages.topics import TF, TF_STATIC, Topics
 from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, Pixels, Transform
 from loop_closure_ros.troubles import Troubles
@@ -16,9 +17,10 @@ from loop_closure_ros.troubles import Troubles
 Make = Callable[..., Any]  # make("std_msgs/msg/Header", **fields). Arrays are passed as numpy arrays.
 
 TOPICS = Topics()
+RIG_TOPICS = [Topics.of_camera(view) for view in range(MAX_CAMERAS)]
 TYPES = {
-    **dict.fromkeys([TOPICS.image, TOPICS.depth, TOPICS.right], "sensor_msgs/msg/Image"),
-    **dict.fromkeys([TOPICS.camera_info, TOPICS.right_camera_info], "sensor_msgs/msg/CameraInfo"),
+    **{name: "sensor_msgs/msg/Image" for own in RIG_TOPICS for name in (own.image, own.depth, own.right)},
+    **{name: "sensor_msgs/msg/CameraInfo" for own in RIG_TOPICS for name in (own.camera_info, own.right_camera_info)},
     TOPICS.odometry: "nav_msgs/msg/Odometry",
     **dict.fromkeys([TF, TF_STATIC], "tf2_msgs/msg/TFMessage"),
 }
@@ -63,22 +65,25 @@ class _Writer:
         except InputError as error:
             self._troubles.report("bad image", str(error))
             pixels = Pixels(np.zeros((0, 0), np.uint8))
+        topics = RIG_TOPICS[frame.view]
         header = self._header(frame.stamp, frame.optical_frame)
         if frame.camera:
-            yield TOPICS.camera_info, self._info(header, frame.camera)
+            yield topics.camera_info, self._info(header, frame.camera)
         if pixels.depth is not None:
-            yield TOPICS.depth, self._image(header, pixels.depth.astype("<f4"), "32FC1")
+            yield topics.depth, self._image(header, pixels.depth.astype("<f4"), "32FC1")
         if pixels.right is not None and frame.right_camera:
-            name = frame.right_frame if frame.right_frame not in ("", frame.optical_frame) else "right_camera"
+            name = frame.right_frame
+            if name in ("", frame.optical_frame):
+                name = f"right_camera{frame.view or ''}"
             known = self._static.get(name)
             if frame.T_camera_right is not None and not (
                 known and np.allclose(known.T_parent_child, frame.T_camera_right)
             ):
                 yield from self.convert(Transform(frame.stamp, frame.optical_frame, name, frame.T_camera_right))
             right_header = self._header(frame.stamp, name)
-            yield TOPICS.right_camera_info, self._info(right_header, frame.right_camera)
-            yield TOPICS.right, self._image(right_header, pixels.right, "mono8")
-        yield TOPICS.image, self._image(header, pixels.image, "mono8")
+            yield topics.right_camera_info, self._info(right_header, frame.right_camera)
+            yield topics.right, self._image(right_header, pixels.right, "mono8")
+        yield topics.image, self._image(header, pixels.image, "mono8")
 
     def _header(self, stamp: int, frame: str) -> Any:
         sec, nanosec = divmod(int(stamp), NANOSECONDS)
