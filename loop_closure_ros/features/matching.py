@@ -47,13 +47,18 @@ def descriptor_distances(a: Array, b: Array, pairs: Array) -> Array:
     """How much the descriptors of each pair differ, from 0 to 1."""
     if a.dtype == np.uint8:
         return _differing_bits(as_words(a), as_words(b), pairs) / _span(a, b)
-    return (1 - np.einsum("ij,ij->i", a[pairs[:, 0]], b[pairs[:, 1]])) / _span(a, b)
+    return (1 - _cosines(a, b, pairs)) / _span(a, b)
 
 
 def _span(a: Array, b: Array) -> float:
     if a.dtype == np.uint8:
         return 8.0 * a.shape[1]
-    return 2 * (1 - min(0.9, float(a.mean(axis=0) @ b.mean(axis=0)))) if len(a) and len(b) else 2.0
+    return 2 * (1 - min(0.9, float(_mean(a) @ _mean(b)))) if len(a) and len(b) else 2.0
+
+
+def _mean(rows: Array) -> Array:
+    """As a matrix product, which is several times faster than `mean`."""
+    return np.full(len(rows), 1 / len(rows), np.float32) @ rows
 
 
 @compiled
@@ -63,6 +68,14 @@ def _differing_bits(a: Array, b: Array, pairs: Array) -> Array:
         for word in range(a.shape[1]):
             bits[k] += popcount(a[pairs[k, 0], word] ^ b[pairs[k, 1], word])
     return bits
+
+
+@compiled
+def _cosines(a: Array, b: Array, pairs: Array) -> Array:
+    cosines = np.empty(len(pairs), np.float32)
+    for k in range(len(pairs)):
+        cosines[k] = np.dot(a[pairs[k, 0]], b[pairs[k, 1]])
+    return cosines
 
 
 @compiled

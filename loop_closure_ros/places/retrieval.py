@@ -46,6 +46,11 @@ class Retrieval:
     def slot(self, keyframe: KeyframeId) -> int:
         return self._slots[keyframe]
 
+    def same_place(self, keyframe: KeyframeId) -> list[int]:
+        """The slots of a keyframe and of its neighbours along the session."""
+        rank = self._rank(keyframe)
+        return self._sessions[keyframe.session_id][max(0, rank - SAME_PLACE) : rank + SAME_PLACE + 1]
+
     def searchable(self, query: KeyframeId, first_recent: int) -> Array:
         """Every slot but those of the query's session from this number on."""
         mask = np.ones(len(self._slots), bool)
@@ -119,9 +124,7 @@ class Retrieval:
             if left[best] <= (RUNNER_UP_SHARE * similarity[peaks[0]] if peaks else 0):
                 break
             peaks.append(best)
-            keyframe = self.index.keyframes[best]
-            rank = self._rank(keyframe)
-            left[self._sessions[keyframe.session_id][max(0, rank - SAME_PLACE) : rank + SAME_PLACE + 1]] = 0
+            left[self.same_place(self.index.keyframes[best])] = 0
         return peaks
 
     def _note(self, keyframe: KeyframeId) -> None:

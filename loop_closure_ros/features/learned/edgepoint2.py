@@ -24,11 +24,11 @@ BLUR = 0.5  # Pixels. The finest detail is what a long exposure or a high gain s
 
 def make_detector(config: Config) -> Callable[[Array, Array | None], Features]:
     def network_input(image: Array) -> Array:
-        equalised = cv2.createCLAHE(CLAHE_LIMIT, CLAHE_TILES).apply(image)
-        small = resized_to_tiles(equalised, config.edgepoint2.pixels / STRIDE**2, STRIDE)
-        if contrast(image) / 255 <= BLANK_CONTRAST:  # Normalising would raise the sensor's noise into features.
+        small = resized_to_tiles(image, config.edgepoint2.pixels / STRIDE**2, STRIDE)
+        if contrast(small) <= BLANK_CONTRAST:  # Normalising would raise the sensor's noise into features.
             return np.zeros_like(small)
-        return cv2.GaussianBlur(small, (3, 3), BLUR)
+        equalised = cv2.createCLAHE(CLAHE_LIMIT, CLAHE_TILES).apply(cv2.convertScaleAbs(small, alpha=255))
+        return cv2.GaussianBlur(equalised.astype(np.float32), (3, 3), BLUR)
 
     device = choose_device(config)
     network = SparseEdgePoint2(load_edgepoint2(config), device)

@@ -14,7 +14,7 @@ from loop_closure_ros.maps.views import sound_view
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.cascade.fallback_index import FallbackIndex
 from loop_closure_ros.places.cascade.need import is_lost, may_overlap, needs_fallback, overlapping
-from loop_closure_ros.places.proposal import candidates_of, proposals
+from loop_closure_ros.places.proposal import Proposal, candidates_of, proposals
 from loop_closure_ros.places.retrieval import Retrieval
 from loop_closure_ros.places.session import Session
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, View
@@ -22,6 +22,7 @@ from loop_closure_ros.records.loops import LoopCandidates, Verdict
 
 EXTRACTED_AHEAD = 4  # For each keyframe of a lost robot: the stored keyframes that are given features,
 READ_AHEAD = 256  # and those that are indexed if they have them already.
+FURTHER_CANDIDATES = 2  # Along a run of loops, which may have lost step where the usual features failed.
 
 
 class Cascade:
@@ -51,19 +52,16 @@ class Cascade:
         if not any(len(query.features) for query in queries):
             return None
         searchable = np.pad(searchable, (0, len(self._retrieval.index.keyframes) - len(searchable)))
-        scene_range = session.tracker.scene_range
-        self._describe(map(self._retrieval.slot, overlapping(first, scene_range)))
-        if is_lost(first) and not any(each.continues for each in first.candidates):
+        self._describe(map(self._retrieval.slot, overlapping(first, session.tracker.scene_range)))
+        is_following = any(each.continues for each in first.candidates)
+        if is_lost(first) and not is_following:
             self.catch_up(searchable)
 
-        search = self._index.search(queries, searchable)
-        found = proposals(queries, session, self._retrieval, search, searchable, self._count)
-        by_camera = {query.pose.view: query for query in queries}
-        found = [
-            each
-            for each in found
-            if may_overlap(by_camera[each.pairs[0].query.view], each.pairs[0].match, each.prior, scene_range)
-        ]
+        count = self._count + FURTHER_CANDIDATES * is_following
+        found = self._proposals(queries, session, searchable, count)
+        around_best = self._retrieval.same_place(found[0].keyframe) if found else []
+        if self._describe(slot for slot in around_best if searchable[slot]):  # One of them may be better still.
+            found = self._proposals(queries, session, searchable, count)
         self._describe(self._retrieval.slot(each.keyframe) for each in found)
         return replace(first, query=queries[0], others=tuple(queries[1:]), candidates=candidates_of(found, self.view))
 
@@ -92,7 +90,19 @@ class Cascade:
         lacking = [slot for slot in missing if not self._stored.has(self._retrieval.index.view_poses(slot)[0].view_id)]
         self._describe(slot for slot in missing if slot not in lacking[EXTRACTED_AHEAD:])
 
-    def _describe(self, slots: Iterable[int]) -> None:
-        for slot in slots:
-            if slot not in self._index:
-                self._index.add(slot, [self.view(*pose.view_id) for pose in self._retrieval.index.view_poses(slot)])
+    def _proposals(self, queries: Sequence[View], session: Session, searchable: Array, count: int) -> list[Proposal]:
+        found = proposals(queries, session, self._retrieval, self._index.search(queries, searchable), searchable, count)
+        by_camera = {query.pose.view: query for query in queries}
+
+        def is_possible(proposal: Proposal) -> bool:
+            query, match = proposal.pairs[0]
+            return may_overlap(by_camera[query.view], match, proposal.prior, session.tracker.scene_range)
+
+        return list(filter(is_possible, found))
+
+    def _describe(self, slots: Iterable[int]) -> bool:
+        """Index those that are not yet, and say whether there were any."""
+        new = [slot for slot in dict.fromkeys(slots) if slot not in self._index]
+        for slot in new:
+            self._index.add(slot, [self.view(*pose.view_id) for pose in self._retrieval.index.view_poses(slot)])
+        return bool(new)
