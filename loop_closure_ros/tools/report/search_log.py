@@ -5,8 +5,8 @@ from loop_closure_ros.geometry.poses import Pose
 from loop_closure_ros.geometry.similarity import rigid
 from loop_closure_ros.places.stage import Prepared
 from loop_closure_ros.records.edges import StepKind
-from loop_closure_ros.records.keyframes import KeyframeId, Unit, View, ViewId
-from loop_closure_ros.records.loops import Candidate, LoopCandidates, LoopConstraint, Verdict
+from loop_closure_ros.records.keyframes import KeyframeId, Unit, ViewId
+from loop_closure_ros.records.loops import LoopCandidates, LoopConstraint, Prior, Verdict
 from loop_closure_ros.tools.report.pictures import Album, drawn_inliers
 from loop_closure_ros.tools.report.similarity import SimilarityMatrix
 from loop_closure_ros.tools.report.subject import Attempt, ImagePair, ShownLoop
@@ -38,40 +38,49 @@ class SearchLog:
             self.steps[verdict.query] = prepared.tracked.kind
         if prepared.similarity is not None:
             self.similarity.add_row(prepared.similarity)
-
-        tested = {match.edge.source for match in verdict.matches} | {each.match for each in verdict.rejections}
-        for candidate in candidates.candidates:
-            query = candidates.query_of(candidate)
-            self._add_outcome(query, candidate, verdict)
-            if candidate.view.pose.id not in tested:
-                tested.add(candidate.view.pose.id)  # A rig's further pairs of views count with the first.
-                pair = ImagePair(query.pose.view_id, candidate.view.pose.view_id)
-                self.attempts.append(Attempt(pair, candidate.similarity, UNTESTED))
-
-    def _add_outcome(self, query: View, candidate: Candidate, verdict: Verdict) -> None:
-        """A match that the consistency tests refused is among both the matches and the rejections."""
-        stored = candidate.view.pose
-        ends = query.pose.view_id, stored.view_id
-        matches = (each for each in verdict.matches if _ends(each.constraint) == ends)
-        rejections = (each for each in verdict.rejections if each.match == stored.id)
-        match = next(matches, None)
-        rejection = next((each for each in rejections if each.views == (query.pose.view, stored.view)), None)
-        result = match or rejection
-        if result is None:
-            return
-        pair = ImagePair(*ends, None if result.pixels is None else drawn_inliers(result.pixels, candidate.view, query))
-        if match is not None:
-            prior = candidate.prior
-            T_predicted = rigid(prior.S_match_query) if prior is not None and has_position(prior) else None
-            self._matches[ends] = pair, T_predicted
-        if rejection is None:
-            self.attempts.append(Attempt(pair, candidate.similarity, PASSED))
-        else:
-            self.attempts.append(Attempt(pair, candidate.similarity, rejection.reason, rejection.test))
+        self._add_results(prepared, candidates, verdict)
+        self._add_untested(candidates, verdict)
 
     def shown(self, loop: LoopConstraint, retraction: str | None) -> ShownLoop:
         pair, T_predicted = self._matches[_ends(loop)]
         return ShownLoop(loop, pair, retraction, T_predicted)
+
+    def _add_results(self, prepared: Prepared, candidates: LoopCandidates, verdict: Verdict) -> None:
+        """A match that the consistency tests refused is among both the matches and the rejections."""
+        queries = {view.pose.view_id: view for view in prepared.views}
+        proposed = {candidate.view.pose.view_id: candidate for candidate in candidates.candidates}
+        matches = {_ends(match.constraint): match for match in verdict.matches}
+        rejections = {
+            (ViewId(verdict.query, each.views[0]), ViewId(each.match, each.views[1])): each
+            for each in verdict.rejections
+        }
+        for ends, result in (rejections | matches).items():
+            pair = ImagePair(*ends)
+            candidate = proposed[pair.match]
+            if result.pixels is not None:
+                pair = pair._replace(inliers=drawn_inliers(result.pixels, candidate.view, queries[pair.query]))
+            if ends in matches:
+                self._matches[ends] = pair, _predicted(matches[ends].prior)
+            if ends in rejections:
+                self.attempts.append(
+                    Attempt(pair, candidate.similarity, rejections[ends].reason, rejections[ends].test)
+                )
+            else:
+                self.attempts.append(Attempt(pair, candidate.similarity, PASSED))
+
+    def _add_untested(self, candidates: LoopCandidates, verdict: Verdict) -> None:
+        """Each stored keyframe counts once, however many pairs of a rig's views were proposed."""
+        counted = {match.edge.source for match in verdict.matches} | {each.match for each in verdict.rejections}
+        for candidate in candidates.candidates:
+            stored = candidate.view.pose
+            if stored.id not in counted:
+                counted.add(stored.id)
+                pair = ImagePair(candidates.query_of(candidate).pose.view_id, stored.view_id)
+                self.attempts.append(Attempt(pair, candidate.similarity, UNTESTED))
+
+
+def _predicted(prior: Prior | None) -> Pose | None:
+    return rigid(prior.S_match_query) if prior is not None and has_position(prior) else None
 
 
 def _ends(loop: LoopConstraint) -> tuple[ViewId, ViewId]:
