@@ -144,5 +144,5 @@ def _offset(offset: Offset) -> list[float | None]:
 
 
 def _rounded(value: float | None) -> float | None:
-    """JSON has no number for what is not finite."""
-    return float(f"{value:.4g}") if value is not None and math.isfinite(value) else None
+    """To four digits, and without numerical dust. JSON has no number for what is not finite."""
+    return float(f"{round(value, 6):.4g}") if value is not None and math.isfinite(value) else None

@@ -49,7 +49,9 @@ function keyframeFacts({ stamp, session, after, step }) {
   const date = new Date(1000 * stamp).toISOString().replace("T", " ").replace("Z", " UTC");
   const sentences = [`Stamp ${stamp.replace(/\.?0+$/, "")} s, ${date}.`];
   if (after)
-    sentences.push(`At ${data.axes.map((axis, k) => `${axis} = ${after[k].toFixed(2)}`).join(", ")} ${data.unit}.`);
+    sentences.push(
+      `At ${data.axes.map((axis, k) => `${axis} = ${Number(after[k].toFixed(2))}`).join(", ")} ${data.unit}.`,
+    );
   if (step) sentences.push(`Step ${step}. ${data.steps[step]}`);
   if (session.earlier) sentences.push("The map held it before this run.");
   return note(sentences.join(" "));

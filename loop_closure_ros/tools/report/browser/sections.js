@@ -133,7 +133,13 @@ function showLoops() {
     onPick: choosePair,
     current: () => chosen.pair,
   };
-  addSection("loops", `Loops (${number(loops.length)})`, note(text), followingTable(loops, columns, options));
+  const hasPoses = loops.some((loop) => loop.kind !== "place");
+  addSection(
+    "loops",
+    `Loops (${number(loops.length)})`,
+    hasPoses && note(text),
+    followingTable(loops, columns, options),
+  );
 }
 
 function showOutcomes() {
