@@ -88,7 +88,7 @@ function showSessions() {
     Session: (session) => session.number,
     "From (UTC)": (session) => date(session.first_date),
     "To (UTC)": (session) => date(session.last_date),
-    "Coordinate frame": ({ part }) => (part === null ? "no poses" : part ? "not joined" : "map"),
+    "Coordinate frame": ({ part }) => (part === null ? "none" : part ? "not joined" : "map"),
     Keyframes: (session) => session.keyframes.length,
     "Standing loops": (session) => (session.earlier ? null : count(session)),
   });
