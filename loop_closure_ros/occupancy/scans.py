@@ -1,6 +1,7 @@
 """A view's points flattened to what a laser scanner would give: the nearest obstacle on each bearing."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from loop_closure_ros.parameters.grid import GridParameters
 MIN_BEAM = math.radians(0.5)
 RAYS_PER_BEAM = 2  # Across it, at least.
 MIN_POINTS = 8  # Fewer on one beam and at one range are noise.
+MIN_STEREO_POINTS = 16  # To mark a cell, since the points of one block err together. Fewer still end a beam.
 SURFACE_SIGMAS = 4  # How deep the points of one surface lie.
 MAX_GROUND_TILT = math.radians(12)
 
@@ -46,8 +48,13 @@ def scan_of(cloud: Cloud, T_map_body: Pose, T_body_camera: Pose, parameters: Gri
     if cloud.is_stereo:  # No further than it can tell one cell from the next.
         reach = min(reach, math.sqrt(parameters.resolution / cloud.sigma))
     ranges = np.minimum(ranges, 2 * reach)
-    nearest = _nearest_surfaces(beams[is_obstacle], ranges[is_obstacle], beam_count, cloud.sigma, parameters.resolution)
+    find_nearest = partial(
+        _nearest_surfaces, beams[is_obstacle], ranges[is_obstacle], beam_count, cloud.sigma, parameters.resolution
+    )
+    nearest = find_nearest(MIN_POINTS)
     free = np.minimum(np.minimum(nearest, _furthest_seen(beams, ranges, beam_count)), reach)
+    if cloud.is_stereo:
+        nearest = find_nearest(MIN_STEREO_POINTS)
     is_hit = nearest <= reach
 
     bearings = np.arange(beam_count) * math.tau / beam_count
@@ -73,13 +80,15 @@ def _sorted_by_beam(beams: Array, ranges: Array) -> tuple[Array, float]:
     return np.sort(beams * span + ranges), span
 
 
-def _nearest_surfaces(beams: Array, ranges: Array, beam_count: int, sigma: float, resolution: float) -> Array:
+def _nearest_surfaces(
+    beams: Array, ranges: Array, beam_count: int, sigma: float, resolution: float, min_points: int
+) -> Array:
     """For each beam, the median range of the nearest cluster of points, or infinity."""
     keys, span = _sorted_by_beam(beams, ranges)
     beams, ranges = np.divmod(keys, span)
     thickness = np.minimum(resolution + SURFACE_SIGMAS * sigma * ranges**2, span / 2)
     ends = np.searchsorted(keys, keys + thickness)
-    starts = np.flatnonzero(ends - np.arange(len(keys)) >= MIN_POINTS)
+    starts = np.flatnonzero(ends - np.arange(len(keys)) >= min_points)
     found, first = np.unique(beams[starts], return_index=True)
     starts = starts[first]
     nearest = np.full(beam_count, np.inf)

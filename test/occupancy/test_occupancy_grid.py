@@ -73,7 +73,7 @@ def mapped(tmp_path_factory):
     return path, simulation
 
 
-@pytest.mark.parametrize("sensor", ["depth"])
+@pytest.mark.parametrize("sensor", SENSORS)
 def test_the_halls_grid_lies_on_its_surfaces_before_and_after_a_loop(tmp_path, sensor):
     simulation = simulate(Scenario(route=laps(1.2, LAP), **SENSORS[sensor]))
     with Pipeline(load_config([], [f"map.path:={tmp_path}/map.db", "keyframes.max_rate:=20"])) as pipeline:
