@@ -22,7 +22,7 @@ endif
 
 .PHONY: setup demo test lint
 
-setup: $(VENV_DIR)/.built
+setup: $(VENV_DIR)/.compiled
 
 demo: setup
 	$(RUN) loop-closure demo
@@ -42,6 +42,10 @@ $(VENV_DIR)/.test-tools: $(VENV_DIR)/.installed
 # The compat mode puts the checkout on sys.path, ahead of the workspace, from which it takes only the messages.
 $(VENV_DIR)/.installed: $(VENV_DIR)/.ros setup.cfg environment/constraints.txt
 	$(PIP) --editable . --config-settings editable_mode=compat
+	touch $@
+
+$(VENV_DIR)/.compiled: $(VENV_DIR)/.built $(shell find loop_closure_ros -name "*.py")
+	$(RUN) loop-closure compile
 	touch $@
 
 INTERFACES := CMakeLists.txt package.xml $(wildcard msg/*.msg srv/*.srv)
@@ -76,7 +80,7 @@ $(VENV_DIR)/.built: $(VENV_DIR)/.installed $(INTERFACES)
 		-DCMAKE_PROJECT_loop_closure_ros_INCLUDE="$(CURDIR)/environment/quick-messages.cmake"
 	ln -sf "$(WORKSPACE)"/install/lib/*.so $(VENV_DIR)/lib/
 	echo "$(WORKSPACE)"/install/lib/python3*/site-packages > "$(SITE)/workspace.pth"
-	"$(VENV)/bin/python" -m compileall -q loop_closure_ros "$(WORKSPACE)"/install/lib/python3*/site-packages/*/{msg,srv}
+	"$(VENV)/bin/python" -m compileall -q "$(WORKSPACE)"/install/lib/python3*/site-packages/*/{msg,srv}
 	touch $@
 
 endif

@@ -21,6 +21,7 @@ COMMANDS = {
     "map": "Inspect, export, repair, merge, edit or align map files.",
     "evaluate": "Score a run against ground truth.",
     "models": "Manage the weights of the neural networks.",
+    "compile": "Compile the hot loops now, so that no first start waits for that.",
     "train": "Train a back end's model on your own images.",
     "compare": "Compare back ends on recordings with known loops.",
     "trees": "Compare vocabulary trees.",
