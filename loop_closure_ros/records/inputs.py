@@ -12,7 +12,7 @@ NANOSECONDS = 1_000_000_000
 @dataclass(frozen=True)
 class Pixels:
     image: Array  # Grey, uint8.
-    depth: Array | None = None  # Metres along the optical axis, float32; 0, NaN or infinity where unknown.
+    depth: Array | None = None  # Metres, as in `Camera.depth_per_range`, float32; 0, NaN or infinity if unknown.
     right: Array | None = None  # The second camera of a stereo pair: grey, uint8.
 
 

@@ -9,8 +9,9 @@ from support.cameras import WIDE_CAMERAS
 from support.scenes import LAP, RECTIFIED, run, small, spliced, with_pixels
 from support.sites import TURN, hotel, via, warehouse
 
+from loop_closure_ros.cli.main import main
+from loop_closure_ros.cli.simulate import CAMERAS
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.recordings.bags.writer import write_bag
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.records.inputs import Frame
 from loop_closure_ros.records.loops import Kind
@@ -118,7 +119,9 @@ def test_turning_on_the_spot_brings_a_panorama_to_no_earlier_place():
     assert not outcome.loops
 
 
-@pytest.mark.parametrize("camera", WIDE_CAMERAS.values(), ids=WIDE_CAMERAS)
-def test_a_simulated_bag_keeps_its_lens(tmp_path, camera):
-    write_bag(tmp_path / "bag", small(route=laps(0.05, LAP), camera=camera).events())
-    assert {event.camera for event in open_recording(tmp_path / "bag").events() if isinstance(event, Frame)} == {camera}
+@pytest.mark.parametrize("lens", CAMERAS)
+def test_a_simulated_bag_keeps_its_lens(tmp_path, lens):
+    assert main(["simulate", str(tmp_path / "bag"), "--lens", lens, "--laps", "0.015"]) == 0
+    frames = [event for event in open_recording(tmp_path / "bag").events() if isinstance(event, Frame)]
+    assert {frame.camera for frame in frames} == {CAMERAS[lens]}
+    assert frames[0].load().image.std() > 20
