@@ -129,6 +129,14 @@
       # Free space on the map's disk below which mapping stops, and localisation goes on. (0 to 1e+09)
       min_free_megabytes: 500
 
+    localization:
+      # Where the robot starts in the map, as 'x y yaw' or 'x y z qx qy qz qw'; if empty, at its last pose.
+      start_pose: ""
+      # Seconds by which map→odom is dated ahead on /tf. (0 to 60)
+      transform_tolerance: 0.2
+      # Messages a second on the topic pose. (0.1 to 100)
+      pose_rate: 10.0
+
     grid:
       # Offer the occupancy grid on `map`. Switch it off if a map server publishes there.
       enabled: true

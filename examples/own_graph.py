@@ -11,8 +11,8 @@ import numpy as np
 import rclpy
 from geometry_msgs.msg import Pose
 from loop_closure_ros.msg import KeyframePose, LoopConstraint, Retraction
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
 
 ROTATION_FIRST = np.ix_([3, 4, 5, 0, 1, 2], [3, 4, 5, 0, 1, 2])  # ROS puts the translation first, GTSAM the rotation.
 ODOMETRY_NOISE = gtsam.noiseModel.Diagonal.Sigmas(np.repeat([0.005, 0.02], 3))  # Radians and metres, for each step.
@@ -69,6 +69,8 @@ class OwnGraph(Node):
 
 
 if __name__ == "__main__":
-    rclpy.init()
-    with suppress(KeyboardInterrupt, ExternalShutdownException):
-        rclpy.spin(OwnGraph())
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)  # Its handlers end the context under a running callback.
+    node = OwnGraph()
+    with suppress(KeyboardInterrupt):
+        while True:
+            rclpy.spin_once(node, timeout_sec=0.2)  # Python takes Ctrl-C only between waits.

@@ -12,7 +12,10 @@ from loop_closure_ros.errors import InputError, ParameterError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import Array, Pose
 from loop_closure_ros.graph.trajectory import session_trajectory
+from loop_closure_ros.intake.lookout import Lookout
 from loop_closure_ros.intake.stage import CameraStage
+from loop_closure_ros.localisation.guesses import ROUGH
+from loop_closure_ros.localisation.offline import OfflineLocaliser
 from loop_closure_ros.maps.placement import starting_poses
 from loop_closure_ros.overlap import ahead
 from loop_closure_ros.parameters.config import Config
@@ -22,6 +25,7 @@ from loop_closure_ros.profiler import Profiler
 from loop_closure_ros.recordings.arrays import events_from_arrays
 from loop_closure_ros.records.inputs import Event, Frame, Pixels
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, SessionId
+from loop_closure_ros.records.localisation import Region, Status
 from loop_closure_ros.records.loops import LoopCandidates, LoopConstraint, Verdict
 from loop_closure_ros.threads import limit_threads
 from loop_closure_ros.verification.stage import VerificationStage
@@ -50,9 +54,11 @@ class Pipeline:
             with self.cpu("start-up"):
                 limit_threads(config.threads)
                 self.place = resources.enter_context(closing(PlaceStage(config)))
-                self.camera = CameraStage(config, self.place.next_session(config.robot), self._frames.append)
+                lookout = Lookout(lambda: self._localiser.retry())
+                self.camera = CameraStage(config, self.place.next_session(config.robot), self._frames.append, lookout)
                 self.verification = VerificationStage(config.verification)
                 self.graph = self._restored_graph() if config.graph.enabled else None
+                self._localiser: OfflineLocaliser = OfflineLocaliser(config, self.camera, self.place, self.graph)
             self._charge_activities()
             self.cpu.included.append(self.place.cpu)
             self._resources = resources.pop_all()
@@ -107,10 +113,19 @@ class Pipeline:
             keyframes = self._prepare(events)
             if threads > 1:
                 keyframes = overlap.enter_context(closing(ahead(keyframes, KEYFRAMES_AHEAD, share_threads)))
+                overlap.enter_context(self._localiser.behind_the_camera())
             for prepared in keyframes:
                 self._process(prepared)
         self.finish()
         return self.loops[first:]
+
+    def status(self) -> Status:
+        """Where the robot is at its newest odometry, and whether that can be trusted."""
+        return self._localiser.status()
+
+    def set_pose(self, T_map_body: Pose, covariance: Array = ROUGH) -> None:
+        """Say where the robot is now. It holds at once, until the images refine or overrule it."""
+        self._localiser.guess(Region(T_map_body, covariance))
 
     def trajectory(self) -> tuple[list[int], list[Pose]]:
         """The stamp and the corrected `T_map_body` of every frame that has odometry.
@@ -176,6 +191,7 @@ class Pipeline:
 
     def _process(self, prepared: Prepared) -> list[LoopConstraint]:
         """All that follows selection and extraction."""
+        self._localiser.follow(prepared.view.pose)
         self.place.track(prepared)
         candidates = self.place.propose(prepared)
         self.place.store(prepared)
@@ -186,6 +202,7 @@ class Pipeline:
             candidates = merged_candidates(candidates, again)
         decision = self.place.decide(verdict)
         self._optimise()
+        self._localiser.correct()
 
         loops = [loop.constraint for loop in decision.loops]
         self.keyframes.append(prepared.view.pose)

@@ -1,7 +1,6 @@
-# The pose graph's result for one robot's newest keyframe. That robot's camera node repeats it on /tf.
+# The pose graph's result for one robot's newest keyframe. That robot's camera node carries it on by odometry.
 
-std_msgs/Header header        # The map frame, and the keyframe's stamp.
-KeyframeId keyframe           # The correction holds for this robot and session.
-string odom_frame             # The odometry's parent frame.
-geometry_msgs/Pose odom_pose  # odom_frame in the map frame, in metres.
-bool joined                   # False if the session is not in the map's frame, so that no correction holds.
+string map_frame               # The name of the map's frame.
+Assessment assessment          # The keyframe, and what the images say.
+geometry_msgs/Pose[<=1] pose   # Its body frame in the map frame, in metres. Empty if its session is not joined to the map.
+float64[36] covariance         # Of `pose`, along its own axes: x y z rx ry rz, in metres and radians.

@@ -6,22 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array, Pose
+from loop_closure_ros.localisation.guesses import checked
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 from loop_closure_ros.records.localisation import Region
 
 SIGMAS = 3
 MARGIN = 2.0  # Metres. A keyframe need not stand on the spot to share the view.
-LASTS = 20  # Keyframes. A wrong hint must not blind the robot for good.
+LASTS = 5  # Keyframes. A wrong hint must not blind the robot for good.
 
 
 def distances_outside(region: Region, keyframes: Sequence[KeyframeId], placed: Mapping[KeyframeId, Pose]) -> Array:
     """Metres by which each keyframe lies outside the region: negative inside it, and infinite without a pose."""
-    centre, variances = region.T_map_body[:3, 3], np.diag(region.covariance)[:3]
-    if not np.isfinite(centre).all() or not (variances >= 0).all():
-        raise InputError(f"the position {centre.tolist()} with the variances {variances.tolist()} is no region")
-    radius = SIGMAS * math.sqrt(variances.max()) + MARGIN
+    centre = checked(region).T_map_body[:3, 3]
+    radius = SIGMAS * math.sqrt(np.abs(region.covariance.diagonal()[:3]).max()) + MARGIN
     return np.array([math.dist(placed[k][:3, 3], centre) - radius if k in placed else math.inf for k in keyframes])
 
 

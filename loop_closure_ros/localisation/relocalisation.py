@@ -1,7 +1,7 @@
 """Finding a lost robot from a single keyframe."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,17 +31,36 @@ class Index(Protocol):
     def similarities(self, description: Array, searchable: Array) -> Array: ...
 
 
+class Placed(NamedTuple):
+    poses: dict[KeyframeId, Pose]
+    frames: dict[SessionId, int]
+
+
+class Placement:
+    """Where a map's keyframes are. That takes the whole map to work out, so it is kept until the map changes."""
+
+    def __init__(self, map_file: MapFile) -> None:
+        self.map = map_file
+        self._placed = Placed({}, {})
+        self._revision: int | None = None
+
+    def current(self) -> Placed:
+        if self._revision != self.map.revision:
+            self._placed = Placed(map_poses(self.map), frames_of_sessions(self.map))
+            self._revision = self.map.revision
+        return self._placed
+
+
 def relocalise(
     queries: Sequence[View],
     descriptions: Sequence[Array],
     index: Index,
-    map_file: MapFile,
+    placement: Placement,
     limits: VerificationParameters,
     near: Region | None = None,
 ) -> Localisation | None:
     """Verify each of the most similar keyframes by itself, for each view. None if none is decisive."""
-    placed = map_poses(map_file)
-    frames = frames_of_sessions(map_file)
+    placed, frames = placement.current()
     searchable = _places_to_try(queries[0].pose.id, index.keyframes, placed, frames)
     if near is not None:
         searchable &= distances_outside(near, index.keyframes, placed) <= 0
@@ -49,7 +68,7 @@ def relocalise(
     found = []
     for query, description in zip(queries, descriptions, strict=True):
         similarity = np.where(searchable, index.similarities(description, searchable), 0)
-        for candidate in _candidates(similarity, index.keyframes, map_file):
+        for candidate in _candidates(similarity, index.keyframes, placement.map):
             match = verify_pair(query, candidate, prematch(query, candidate.view), SetupErrors(), limits)
             if isinstance(match, Match) and is_decisive(match, limits):
                 found.append(_localisation(match, placed[candidate.view.pose.id]))

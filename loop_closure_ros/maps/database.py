@@ -39,6 +39,11 @@ class Database:
     def in_transaction(self) -> bool:
         return self._connection.in_transaction
 
+    @property
+    def changes(self) -> int:
+        """Rows that were written since it was opened."""
+        return self._connection.total_changes
+
     def close(self) -> None:
         self._resources.close()
 

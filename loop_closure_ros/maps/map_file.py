@@ -30,6 +30,7 @@ from loop_closure_ros.maps.encoding import (
 )
 from loop_closure_ros.records.edges import Edge, GraphChange
 from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, View, ViewId
+from loop_closure_ros.records.localisation import LastPose, Region
 from loop_closure_ros.records.loops import LoopConstraint, Retraction
 from loop_closure_ros.records.places import NamedPlace
 
@@ -80,6 +81,11 @@ class MapFile:
     @property
     def format_version(self) -> int:
         return self._database.version
+
+    @property
+    def revision(self) -> int:
+        """Rises with every change that is made through this object."""
+        return self._database.changes
 
     def size(self) -> int:
         """In bytes, with what is still in the write-ahead log."""
@@ -188,6 +194,12 @@ class MapFile:
         places = self._database.read(partial(rows.read_place, self._poses), "SELECT * FROM places ORDER BY name")
         return [place for place in places if place]
 
+    def last_poses(self) -> list[LastPose]:
+        def decode(robot: str, stamp: int, pose: bytes, covariance: bytes) -> LastPose:
+            return LastPose(robot, stamp, Region(unpack_matrix(pose), unpack_matrix(covariance, 6)))
+
+        return [] if self.format_version == 1 else list(self._database.read(decode, "SELECT * FROM last_poses"))
+
     def corrected(self) -> dict[KeyframeId, Pose]:
         """`T_map_body` as the pose graph last gave it. The newest keyframes may be missing."""
         return dict(pair for pair in self._database.read(self._read_corrected, "SELECT * FROM graph") if pair)
@@ -262,6 +274,11 @@ class MapFile:
     def remove_place(self, name: str) -> None:
         with self._database.transaction() as sql:
             sql.execute("DELETE FROM places WHERE name = ?", (name,))
+
+    def set_last_poses(self, poses: Iterable[LastPose]) -> None:
+        with self._database.transaction() as sql:
+            for robot, stamp, region in poses:
+                _put(sql, "last_poses", robot, stamp, pack_matrix(region.T_map_body), pack_matrix(region.covariance))
 
     def set_corrected(self, poses: Mapping[KeyframeId, Pose]) -> None:
         with self._database.transaction() as sql:

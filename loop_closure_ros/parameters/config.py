@@ -14,6 +14,7 @@ from loop_closure_ros.parameters.learned import (
     ModelParameters,
 )
 from loop_closure_ros.parameters.live import FrameParameters, LinkParameters, TopicParameters
+from loop_closure_ros.parameters.localisation import LocalisationParameters
 from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.parameters.place import FeatureParameters, SearchParameters
 from loop_closure_ros.parameters.verification import VerificationParameters
@@ -45,6 +46,7 @@ class Config:
     verification: VerificationParameters = VerificationParameters()
     graph: GraphParameters = GraphParameters()
     map: MapParameters = MapParameters()
+    localization: LocalisationParameters = LocalisationParameters()
     grid: GridParameters = GridParameters()
     retrieval: backends.RetrievalParameters = backends.RetrievalParameters()
     bovw: backends.BovwParameters = backends.BovwParameters()

@@ -28,7 +28,7 @@ class Proposal(NamedTuple):
 def proposals(
     views: Sequence[View], session: Session, retrieval: Retrieval, search: Search, searchable: Array, count: int
 ) -> list[Proposal]:
-    """At most `count`, in the order in which to try them. `searchable` is by slot."""
+    """At most `count`, or twice that for a lost robot, in the order in which to try them. `searchable` is by slot."""
     pose = views[0].pose
     judge = session.judge
     keyframes = retrieval.index.keyframes
@@ -37,8 +37,12 @@ def proposals(
     last_match = None if leading is None else leading.edge
     slots = retrieval.most_similar(pose.id, similarity, searchable, last_match, count)
 
+    anywhere = []
+    if session.monitor.is_adrift:
+        anywhere = retrieval.most_similar(pose.id, similarity, searchable, None, count)
+
     judge.network.add_keyframe(pose.id)
-    ways = judge.network.ways(pose.id, [keyframes[slot] for slot in slots], NEAREST_KEYFRAMES)
+    ways = judge.network.ways(pose.id, [keyframes[slot] for slot in slots + anywhere], NEAREST_KEYFRAMES)
     rich = [view.pose for view in views if view.is_rich]
     queries = [view.pose for view in views]
     closest = None
@@ -52,6 +56,7 @@ def proposals(
         slots = list(dict.fromkeys(both))[:count]
         # Verification stops at the first good match, and only the closest view shows that a keyframe is redundant.
         slots.sort(key=lambda slot: slot != closest)
+    slots = list(dict.fromkeys(slots + anywhere))
     # A loop into another session also ties this one to the map, so it is worth more than one within it.
     slots.sort(key=lambda slot: keyframes[slot].session_id == session.id)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from loop_closure_ros.consistency.judge import Judge
+from loop_closure_ros.localisation.monitor import Monitor
 from loop_closure_ros.maps.culling import Culling
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.views import sound_view
@@ -19,6 +20,7 @@ class Session:
     id: SessionId
     tracker: RigTracker
     judge: Judge
+    monitor: Monitor
     culling: Culling = field(default_factory=Culling)
     light: LightWatch = field(default_factory=LightWatch)
     newest: int = 0

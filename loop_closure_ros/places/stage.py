@@ -10,12 +10,13 @@ from loop_closure_ros.consistency.judge import Judge, graph_edge
 from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.poses import Array, Pose
 from loop_closure_ros.localisation.hints import Hints, distances_outside
-from loop_closure_ros.localisation.relocalisation import relocalise
+from loop_closure_ros.localisation.monitor import Monitor
+from loop_closure_ros.localisation.relocalisation import Placement, relocalise
 from loop_closure_ros.maps.culling import SCREENING_KEYFRAMES
 from loop_closure_ros.maps.keeper import MapKeeper
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.other_features import OtherFeatures
-from loop_closure_ros.maps.placement import map_poses, remember_graph_parameters
+from loop_closure_ros.maps.placement import remember_graph_parameters
 from loop_closure_ros.maps.rows import loop_ends
 from loop_closure_ros.maps.views import sound_view, view_with_depths
 from loop_closure_ros.parameters.config import Config
@@ -28,7 +29,7 @@ from loop_closure_ros.places.retrieval import Retrieval
 from loop_closure_ros.places.session import Session
 from loop_closure_ros.records.edges import EdgeId, EdgeKind, GraphChange
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, SessionId, View
-from loop_closure_ros.records.localisation import Localisation, Region
+from loop_closure_ros.records.localisation import Assessment, Localisation, Region
 from loop_closure_ros.records.loops import Decision, LoopCandidates, Retraction, Verdict
 from loop_closure_ros.stopwatch import Stopwatch
 from loop_closure_ros.tracking.rig import RigTracked, RigTracker
@@ -42,6 +43,7 @@ NOT_OF_THE_INDEX = (
     "verification",
     "graph",
     "link",
+    "localization",
     "use_sim_time",
 )
 
@@ -84,6 +86,7 @@ class PlaceStage:
         fallback = Extractor(config.with_fallback) if config.with_fallback else None
         backend = make_backend(config)  # Before the map, so that a bad parameter leaves no file behind.
         self.map = MapFile(config.map.path, config.map.read_only)
+        self._placement = Placement(self.map)
         try:
             if self.map.properties().get("features") != config.feature_kind:
                 self.map.convert = OtherFeatures(self.map, self._extractor, lambda: not self.map.read_only).converted
@@ -144,7 +147,8 @@ class PlaceStage:
         tracked = prepared.tracked = session.tracker.track(prepared.views, lags)
         prepared.view, *prepared.others = (camera.view for camera in tracked.cameras)
         session.step_overlap = tracked.overlap
-        prepared.change = self._keeper.connect(prepared.view.pose, tracked.edges, tracked.revised)
+        edges = session.monitor.note_step(prepared.views, tracked.kind, tracked.edges)
+        prepared.change = self._keeper.connect(prepared.view.pose, edges, tracked.revised)
         if tracked.kind is not None:
             self.counts[f"steps.{tracked.kind.value}"] += 1
         if tracked.invalidates_loops:
@@ -210,6 +214,7 @@ class PlaceStage:
         session = self._session_of(query)
         decision = session.judge.decide(verdict, session.predicted)
         self._take_back(decision.retractions)
+        session.monitor.note_decision(verdict, decision, session.predicted)
         if session.predicted is not None and session.has_odometry and not self.config.has_learned_features:
             session.light.note(matched=bool(verdict.matches))
             self._report_findings(session, session.light.findings())
@@ -243,10 +248,15 @@ class PlaceStage:
             self._keeper.retract(retraction, loop)
         if session is not None:
             session.judge.retract(loop)
+            session.monitor.note_retraction(loop)
             self._admit(session.culling.spare(lambda cover: cover == loop))
         logger.info("retracted the loop %s: %s", retraction.constraint_id, retraction.reason)
         self.counts["retracted"] += 1
         return True
+
+    def assessment(self, robot: str) -> Assessment | None:
+        """Whether the images bear out the robot's pose, up to the last keyframe that was decided."""
+        return self._sessions[robot].monitor.assessment if robot in self._sessions else None
 
     def take_changes(self) -> list[GraphChange]:
         """What the pose graph has not been given yet."""
@@ -267,13 +277,15 @@ class PlaceStage:
         """Search the whole map for one keyframe, trusting no odometry. None if not found. Changes nothing."""
         index = self._retrieval.index
         descriptions = self._descriptions(prepared)
-        found = relocalise(prepared.views, descriptions, index, self.map, self.config.verification, near)
+        found = relocalise(prepared.views, descriptions, index, self._placement, self.config.verification, near)
         self.counts["relocalised" if found else "not relocalised"] += 1
         return found
 
     def expect(self, robot: str, region: Region) -> None:
         """Search only around `region` for this robot's next few keyframes, or until one of them closes a loop."""
-        self._hints.give(robot, distances_outside(region, self._retrieval.index.keyframes, map_poses(self.map)))
+        self._hints.give(robot, distances_outside(region, self.indexed, self._placement.current().poses))
+        if robot in self._sessions:
+            self._sessions[robot].monitor.expect_elsewhere()
 
     def close(self) -> None:
         self.map.close()
@@ -286,7 +298,8 @@ class PlaceStage:
                 self._end(session)
             tracker = RigTracker(self.config.odometry, {} if session is None else session.tracker.checks)
             judge = Judge(self._keeper.network, self.config.verification)
-            session = self._sessions[keyframe.robot] = Session(keyframe.session_id, tracker, judge)
+            monitor = Monitor(self.map.read_only)
+            session = self._sessions[keyframe.robot] = Session(keyframe.session_id, tracker, judge, monitor)
         session.newest = keyframe.number
         return session
 

@@ -18,6 +18,12 @@ class Region:
     covariance: Array
 
 
+class LastPose(NamedTuple):
+    robot: str
+    stamp: int
+    region: Region
+
+
 @dataclass(frozen=True)
 class Localisation:
     """Where a robot is. `covariance` perturbs the pose on its right, and takes the map as exact.

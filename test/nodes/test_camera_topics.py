@@ -19,9 +19,9 @@ from support.ros import COMMAND, HAS_FILTERS, drive, needs_filters
 from tf2_msgs.msg import TFMessage
 
 from loop_closure_ros import msg
-from loop_closure_ros.nodes.camera.broadcast import LEAD
+from loop_closure_ros.geometry.poses import exp
 from loop_closure_ros.nodes.common import channels
-from loop_closure_ros.nodes.conversion.basics import header, packed, stamp_from_msg, stamp_to_msg
+from loop_closure_ros.nodes.conversion.basics import header, packed, pose_to_msg, stamp_from_msg, stamp_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import keyframe_from_msg
 from loop_closure_ros.nodes.launching.player import messages_of
 from loop_closure_ros.parameters.loading import read_parameters
@@ -289,13 +289,12 @@ def test_map_to_odom_goes_on_by_itself_in_simulated_time(bench):
     robot = Robot(bench, messages(laps), KEEP_ALL, "use_sim_time:=true")
     robot.send()
     bench.wait(lambda: robot.sent)
-    correction = msg.Correction(header=header(0, "map"), keyframe=robot.sent[0].pose.id, odom_frame="odom")
-    correction.joined = True
-    correction.odom_pose.position.x = 1.5
-    corrections.publish(correction)
+    assessment = msg.Assessment(keyframe=robot.sent[0].pose, state="tracking")
+    T_map_body = pose_to_msg(exp(np.array([1.5, 0, 0, 0, 0, 0])))
+    corrections.publish(msg.Correction(map_frame="map", assessment=assessment, pose=[T_map_body]))
     for now in laps.stamps:
         clock.publish(Clock(clock=stamp_to_msg(now)))
-        bench.wait(lambda now=now: tf and stamp_of(tf[-1].transforms[0]) == now + LEAD)
+        bench.wait(lambda now=now: tf and stamp_of(tf[-1].transforms[0]) == now + 200_000_000)
     assert {each.transforms[0].transform.translation.x for each in tf} == {1.5}
 
 

@@ -102,7 +102,7 @@ def test_map_to_odom_stops_once_every_joining_loop_is_retracted(bench, tmp_path)
 
     for loop in constraints:
         assert bench.call(Retract, "retract", constraint_id=loop.id).success
-    bench.wait(lambda: not corrections[-1].joined)
+    bench.wait(lambda: not corrections[-1].pose)
     bench.wait_for_status("pose_graph", "message", "not joined")
     bench.reports.clear()
     bench.wait(lambda: bench.status("camera"))  # By now it has had the correction.

@@ -104,7 +104,9 @@ def test_places_are_set_at_the_robot_or_a_pose_and_follow_corrections(start, sou
     assert live.wait(lambda: shown(heard) == {"dock": [1.25, 0], "door": [3, 4]})
     corrections = channels.CORRECTED_POSES.publisher(live.client)
     live.wait(corrections.get_subscription_count)
-    corrections.publish(corrected_to_msg({KEYFRAME: at(1, 2)}))
+    corrected = corrected_to_msg({KEYFRAME: at(1, 2)})
+    corrected.opening = live.node.map_state.opening
+    corrections.publish(corrected)
     assert live.wait(lambda: shown(heard) == {"dock": [1.25, 2], "door": [3, 6]})
     assert [live.call(RemovePlace, "remove_place", name="dock").success for _ in range(2)] == [True, False]
     assert live.wait(lambda: list(shown(heard)) == ["door"])

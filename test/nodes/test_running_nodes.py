@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from geometry_msgs.msg import PoseWithCovarianceStamped
 from loop_closure_ros.srv import Export, Relocalize, Retract
 from rcl_interfaces.srv import DescribeParameters
 from std_srvs.srv import Trigger
@@ -20,7 +19,7 @@ from loop_closure_ros import msg
 from loop_closure_ros.geometry.poses import between, distance
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.nodes.common import channels
-from loop_closure_ros.nodes.conversion.basics import estimate_to_msg, pose_from_msg
+from loop_closure_ros.nodes.conversion.basics import pose_from_msg
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
 
@@ -163,7 +162,7 @@ def test_map_to_odom_outlasts_a_busy_graph_and_returns_after_a_reset_of_the_odom
     restarted = replace(laps, odometry=[between(laps.odometry[LAP + 12], pose) for pose in laps.odometry])
     carried = replace(restarted, stamps=[stamp - (LAP - 8) * 10**8 for stamp in laps.stamps])
     bench.play_through(carried, LAP + 12, LAP + 18)
-    bench.wait(lambda: corrections[-1].keyframe.session != corrections[0].keyframe.session)
+    bench.wait(lambda: len({each.assessment.keyframe.id.session for each in corrections}) == 2)
     tf.clear()
     T_map_body = transform_of(bench.wait(lambda: tf[3:])[-1]) @ carried.odometry[LAP + 17]
     assert distance(between(T_map_body, between(laps.truth[0], laps.truth[LAP + 17]))) < 0.15
@@ -193,6 +192,8 @@ def test_the_example_feeds_a_graph_of_its_own(bench, tmp_path):
     last_line(len(metric) - 1)
     assert not tf
     assert example.poll() is None
+    example.terminate()
+    bench.wait(lambda: example.poll() is not None)
 
 
 def test_localising_in_a_read_only_map(bench, tmp_path):
@@ -201,8 +202,7 @@ def test_localising_in_a_read_only_map(bench, tmp_path):
         pipeline.run(mapping.events())
     digest = hashlib.sha256(path.read_bytes()).digest()
     visit = drive(0.6, start=0.41, seed=1)
-    tf, corrections = bench.listen(channels.TF), bench.listen(channels.CORRECTIONS)
-    answers, guesses = bench.listen(channels.RELOCALIZATIONS), channels.INITIAL_POSE.publisher(bench.node)
+    tf = bench.listen(channels.TF)
     bench.start_all(f"map.path:={path}", "map.read_only:=true", "keyframes.max_rate:=20")
 
     def truth(frame):
@@ -210,7 +210,7 @@ def test_localising_in_a_read_only_map(bench, tmp_path):
 
     bench.play_through(visit, 0, 8)
     bench.wait(lambda: tf)
-    assert distance(between(truth(7), pose_from_msg(corrections[-1].odom_pose) @ visit.odometry[7])) < 0.15
+    assert distance(between(truth(7), transform_of(tf[-1]) @ visit.odometry[7])) < 0.15
 
     def relocalize(events):
         call = bench.request(Relocalize, "relocalize")
@@ -225,14 +225,6 @@ def test_localising_in_a_read_only_map(bench, tmp_path):
     lost = relocalize(frames(drive(0.6, start=0.41, seed=1, pixel_noise=1e4), 9, 10))
     assert not lost.found
     assert "not found" in lost.message
-
-    guesses.publish(PoseWithCovarianceStamped())
-    for frame, guess, is_found in [(10, truth(23), False), (11, truth(11), True)]:
-        answers.clear()
-        guesses.publish(estimate_to_msg(0, "map", guess, 0.01 * np.eye(6)))
-        bench.player.spin(1)
-        bench.play(frames(visit, frame, frame + 1))
-        assert bench.wait(lambda: answers)[0].found == is_found
 
     assert not bench.call(Trigger, "reset").success
     assert hashlib.sha256(path.read_bytes()).digest() == digest

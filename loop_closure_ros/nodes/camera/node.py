@@ -6,18 +6,19 @@ from dataclasses import replace
 
 from rclpy.exceptions import InvalidNamespaceException
 from rclpy.validate_namespace import validate_namespace
-from std_msgs.msg import String
 from std_srvs.srv import SetBool
 
 from loop_closure_ros import msg
 from loop_closure_ros.errors import ParameterError
+from loop_closure_ros.intake.lookout import Lookout
 from loop_closure_ros.intake.stage import CameraStage
 from loop_closure_ros.nodes.camera.broadcast import Broadcast
 from loop_closure_ros.nodes.camera.inputs import CameraInputs
+from loop_closure_ros.nodes.camera.localising import Localising
 from loop_closure_ros.nodes.camera.outbox import Outbox
 from loop_closure_ros.nodes.camera.requests import Requests
 from loop_closure_ros.nodes.camera.rivals import Rivals
-from loop_closure_ros.nodes.common.channels import MAP_OPENED, PROGRESS, TRIGGER
+from loop_closure_ros.nodes.common.channels import PROGRESS, TRIGGER
 from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.nodes.conversion.basics import stamp_from_msg, stamp_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import keyframe_to_msg
@@ -40,23 +41,24 @@ class CameraNode(StageNode):
             validate_namespace(f"/{self.robot}")
         except InvalidNamespaceException as error:
             raise ParameterError(f"parameter robot must be a valid ROS namespace, not {self.robot!r}") from error
-        self.stage = CameraStage(replace(self.config, robot=self.robot), first_session=time.time_ns() // 1000)
+        self._localising = Localising(self)
+        lookout = Lookout(lambda: self._localising.localiser.retry)
+        self.stage = CameraStage(replace(self.config, robot=self.robot), time.time_ns() // 1000, lookout=lookout)
         self._paused = False
-        self._map = ""
         self._progress = PROGRESS.publisher(self)
         self._inputs = CameraInputs(self, self.config, self.stage.troubles, self._take)
         self._outbox = Outbox(self, self.config.link.station, self._on_room)
         self._requests = Requests(self, self._start_lost)
-        self._broadcast = Broadcast(self)
+        self._broadcast = Broadcast(self, self._localising)
         self._rivals = Rivals(self, self._broadcast.has_sent)
         TRIGGER.subscribe(self, lambda header: self._trigger(stamp_from_msg(header.stamp)))
-        MAP_OPENED.subscribe(self, self._on_map, self.config.link.station)
         self.create_service(SetBool, "pause", self._pause)
         self.every(POLL_SECONDS, self._poll)
         self._search_timer = self.every(SEARCH_SECONDS, self._look_for_images)
 
     def configure(self, config: Config) -> None:
         self.stage.configure(replace(config, robot=self.robot))
+        self._localising.localiser.parameters = config.odometry
 
     def state(self) -> dict[str, object]:
         return {"sensor": self._inputs.sensor, "paused": self._paused, "unacknowledged": len(self._outbox)}
@@ -96,7 +98,7 @@ class CameraNode(StageNode):
             if keyframe.pose.T_odom_body is not None:
                 self._rivals.odom_frame = keyframe.pose.odom_frame
             self.keep_map_frame_above(keyframe.pose.odom_frame)
-            self._broadcast.follow(keyframe.pose.id.session_id)
+            self._localising.attach(keyframe.pose, message)
             self._outbox.send(message)
         self._publish_progress()
 
@@ -128,12 +130,6 @@ class CameraNode(StageNode):
             if not self._progress.get_subscription_count():  # A player pauses on purpose.
                 log.warning("%s", self._inputs.explain_silence())
         self._send_keyframes()
-
-    def _on_map(self, path: String) -> None:
-        """A new map gets its first keyframe even from a robot at rest."""
-        if self._map not in ("", path.data):
-            self.stage.force_keyframe()
-        self._map = path.data
 
     def _pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         self._paused = request.data

@@ -1,20 +1,15 @@
-"""What a user asks about the robot's place. Each request travels to the place node with the next keyframe."""
+"""The service `relocalize`. Each call travels to the place node with the next keyframe."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-from geometry_msgs.msg import PoseWithCovariance, PoseWithCovarianceStamped
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.task import Future
 
 from loop_closure_ros import msg
-from loop_closure_ros.errors import InputError
-from loop_closure_ros.nodes.common.channels import INITIAL_POSE, RELOCALIZATIONS
+from loop_closure_ros.nodes.common.channels import RELOCALIZATIONS
 from loop_closure_ros.nodes.common.stage_node import StageNode
-from loop_closure_ros.nodes.conversion.basics import pose_from_msg
-from loop_closure_ros.recordings.messages.reading import frame_of
 from loop_closure_ros.srv import Relocalize
 
 ANSWER_SECONDS = 15.0
@@ -31,15 +26,11 @@ class Requests:
     def __init__(self, node: StageNode, start_lost: Callable[[], None]) -> None:
         self._node, self._start_lost = node, start_lost
         self._calls: list[_Call] = []
-        self._guess: PoseWithCovariance | None = None
-        INITIAL_POSE.subscribe(node, self._on_initial_pose)
         RELOCALIZATIONS.subscribe(node, self._on_answer, node.config.link.station)
         # In a group of its own, so that images go on while it waits.
         node.create_service(Relocalize, "relocalize", self._relocalize, callback_group=ReentrantCallbackGroup())
 
     def attach(self, keyframe: msg.Keyframe) -> None:
-        if self._guess is not None:
-            keyframe.guess, keyframe.relocalize, self._guess = [self._guess], True, None
         for call in self._calls:
             if call.keyframe is None:
                 call.keyframe, keyframe.relocalize = keyframe.pose.id, True
@@ -48,15 +39,6 @@ class Requests:
         for call in [call for call in self._calls if time.monotonic() > call.deadline]:
             cause = "no usable image came" if call.keyframe is None else "the place node did not answer"
             self._finish(call, msg.Relocalization(message=f"not found: {cause} within {ANSWER_SECONDS:g} s"))
-
-    def _on_initial_pose(self, guess: PoseWithCovarianceStamped) -> None:
-        if frame_of(guess) not in ("", wanted := self._node.config.frames.map):
-            raise InputError(f"the pose on initialpose is in the frame '{frame_of(guess)}', not '{wanted}'")
-        if not np.isfinite(guess.pose.covariance).all():
-            raise InputError("the covariance on initialpose is not finite")
-        pose_from_msg(guess.pose.pose)
-        self._guess = guess.pose
-        self._start_lost()
 
     async def _relocalize(self, _: Relocalize.Request, response: Relocalize.Response) -> Relocalize.Response:
         call = _Call(Future(executor=self._node.executor), time.monotonic() + ANSWER_SECONDS)

@@ -17,7 +17,7 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.parameters.declare import Declaration, changed, declaration_of, declarations, values
 from loop_closure_ros.parameters.loading import belongs_to_ros
 
-CAMERA_GROUPS = ("sensor", "robot", "calibration", "topics", "link", "keyframes")
+CAMERA_GROUPS = ("sensor", "robot", "calibration", "topics", "link", "localization", "keyframes")
 CAMERA_NAMES = (
     "odometry.source",
     "odometry.odom_frame",

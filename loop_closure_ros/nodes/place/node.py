@@ -5,7 +5,6 @@ import time
 from collections import OrderedDict, deque
 from dataclasses import dataclass, replace
 
-import numpy as np
 from std_msgs.msg import String
 
 from loop_closure_ros import msg
@@ -14,21 +13,22 @@ from loop_closure_ros.geometry.similarity import to_pose
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.common.resuming import note_open_map
 from loop_closure_ros.nodes.common.stage_node import StageNode
-from loop_closure_ros.nodes.conversion.basics import estimate_to_msg, pose_from_msg
+from loop_closure_ros.nodes.conversion.basics import estimate_to_msg
 from loop_closure_ros.nodes.conversion.graph import change_to_msg, graph_edge_to_msg, withdrawn_edge_to_msg
 from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_from_msg, keyframe_from_msg
+from loop_closure_ros.nodes.conversion.localisation import assessment_to_msg, region_from_msg
 from loop_closure_ros.nodes.conversion.loops import candidates_to_msg, constraint_to_msg, verdict_from_msg
 from loop_closure_ros.nodes.place.grid import GridTopic
+from loop_closure_ros.nodes.place.map_state import MapState
 from loop_closure_ros.nodes.place.match_image import match_image
 from loop_closure_ros.nodes.place.named_places import NamedPlaces
 from loop_closure_ros.nodes.place.services import MapServices, close_stage, open_stage
 from loop_closure_ros.nodes.place.warm_up import warm_up
 from loop_closure_ros.occupancy.mapping import check_grid
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.parameters.map import MapParameters
 from loop_closure_ros.places.cascade.merging import merged_verdict
 from loop_closure_ros.places.stage import PlaceStage, Prepared
-from loop_closure_ros.records.keyframes import KeyframeId
+from loop_closure_ros.records.keyframes import KeyframeId, SessionId
 from loop_closure_ros.records.localisation import Region
 from loop_closure_ros.records.loops import Decision, LoopCandidates, Match, Retraction, Verdict
 from loop_closure_ros.srv import Retract
@@ -60,6 +60,7 @@ class PlaceNode(StageNode):
         super().__init__("place_node")
         self._jobs: deque[_Job] = deque()
         self._acknowledged: OrderedDict[KeyframeId, None] = OrderedDict()
+        self._ended: set[SessionId] = set()  # Those of earlier maps, whose last keyframes may still come.
         self._candidates = channels.CANDIDATES.publisher(self)
         self._keyframe_poses = channels.KEYFRAME_POSES.publisher(self)
         self._constraints = channels.CONSTRAINTS.publisher(self)
@@ -74,8 +75,9 @@ class PlaceNode(StageNode):
         channels.CORRECTED_POSES.subscribe(self, self._on_corrected_poses)
         self._places = NamedPlaces(self)
         self._grid = GridTopic(self)
-        self._adopt(open_stage(self.config))
-        MapServices(self, self._reset)
+        self.map_state = MapState(self)
+        self._adopt(open_stage(self.config), switched=False)
+        MapServices(self, self.map_state, self._switch_to)
         warm_up(self.config.features.type == "orb")
         self._ticking = self.every(TICK_SECONDS, self._tick)
         channels.KEYFRAMES.subscribe(self, self._on_keyframe, depth=IN_FLIGHT)
@@ -95,18 +97,18 @@ class PlaceNode(StageNode):
         close_stage(self.stage)
         super().close()
 
-    def _adopt(self, stage: PlaceStage) -> None:
+    def _adopt(self, stage: PlaceStage, switched: bool) -> None:
         self.stage = stage
         note_open_map(stage.config.map)
         self._places.changed()
+        self.map_state.opened(switched)
         self._map_opened.publish(String(data=stage.config.map.path))
 
-    def _reset(self) -> None:
-        old = self.stage
-        self._adopt(open_stage(replace(self.config, map=MapParameters())))
-        close_stage(old)
-        if self._jobs and self._jobs[0].proposed:
+    def _switch_to(self, stage: PlaceStage) -> None:
+        while self._jobs:
             self._acknowledge(self._jobs.popleft().message.pose)
+        self._ended.update(keyframe.session_id for keyframe in self._acknowledged)
+        self._adopt(stage, switched=True)
 
     def _tick(self) -> None:
         if not self._jobs:
@@ -117,7 +119,7 @@ class PlaceNode(StageNode):
 
     def _on_keyframe(self, message: msg.Keyframe) -> None:
         arrived, keyframe = time.monotonic(), id_from_msg(message.pose.id)
-        if keyframe in self._acknowledged or keyframe in self.stage.map:
+        if keyframe in self._acknowledged or keyframe in self.stage.map or keyframe.session_id in self._ended:
             self._acknowledge(message.pose)
         elif len(self._jobs) < IN_FLIGHT and all(job.prepared.view.pose.id != keyframe for job in self._jobs):
             try:
@@ -132,8 +134,9 @@ class PlaceNode(StageNode):
             self._advance()
 
     def _on_corrected_poses(self, message: msg.CorrectedPoses) -> None:
-        self.stage.store_poses(corrected_from_msg(message))
-        self._places.changed()
+        if message.opening == self.map_state.opening:
+            self.stage.store_poses(corrected_from_msg(message))
+            self._places.changed()
         self._grid.changed()
 
     def _on_verdict(self, message: msg.Verdict) -> None:
@@ -175,12 +178,15 @@ class PlaceNode(StageNode):
                 if time.monotonic() - job.arrived > PATIENCE_SECONDS:
                     log.warning("waiting for a verification node in the namespace %s", self.get_namespace())
                 return False
+            near = self._take_guess(job.message)
             self.stage.track(job.prepared)
-            job.recovered = self._take_requests(job.message, job.prepared)
+            if job.message.relocalize:
+                job.recovered = self._relocalise(job.message, job.prepared, near)
             job.proposed = self.stage.propose(job.prepared)
             self._candidates.publish(candidates_to_msg(job.proposed))
         if not job.stored:
             self.stage.store(job.prepared)
+            self.map_state.keyframe_stored()
             self._acknowledge(job.message.pose)
             job.stored = True
         if job.verdict is not None and job.first_verdict is None and job.recovered is None:
@@ -204,6 +210,7 @@ class PlaceNode(StageNode):
             verdict = replace(verdict, matches=(job.recovered,))
         decision = self.stage.decide(verdict)
         self._publish(decision)
+        self._publish_assessment(verdict.query.robot)
         if decision.loops and self._match_image.get_subscription_count():
             loop = decision.loops[-1].constraint
             if self.stage.map.unless_damaged(self.stage.map.jpeg, loop.match.id):
@@ -217,12 +224,22 @@ class PlaceNode(StageNode):
             self._constraints.publish(constraint_to_msg(loop.constraint))
         for change in self.stage.take_changes():
             if self._graph_changes.get_subscription_count():
-                self._graph_changes.publish(change_to_msg(change))
+                self._send_to_graph(change_to_msg(change))
             if change.keyframes and self._edges.get_subscription_count():
                 for edge in change.edges:
                     self._edges.publish(graph_edge_to_msg(edge, *to_pose(edge.S_source_target, edge.covariance)))
                 for withdrawn in change.removed:
                     self._edges.publish(withdrawn_edge_to_msg(withdrawn))
+
+    def _publish_assessment(self, robot: str) -> None:
+        """It follows the changes that it rests on, so that no robot is told "tracking" with its pose from before."""
+        assessment = self.stage.assessment(robot)
+        if assessment is not None:
+            self._send_to_graph(msg.GraphChange(assessment=[assessment_to_msg(assessment)]))
+
+    def _send_to_graph(self, change: msg.GraphChange) -> None:
+        change.opening = self.map_state.opening
+        self._graph_changes.publish(change)
 
     def _acknowledge(self, pose: msg.KeyframePose) -> None:
         self._keyframe_poses.publish(pose)
@@ -230,14 +247,15 @@ class PlaceNode(StageNode):
         if len(self._acknowledged) > 10 * IN_FLIGHT:
             self._acknowledged.popitem(last=False)
 
-    def _take_requests(self, message: msg.Keyframe, prepared: Prepared) -> Match | None:
-        """Answer `initialpose` and `relocalize`, and return the match that found the robot."""
-        near = None
-        for guess in message.guess:
-            near = Region(pose_from_msg(guess.pose), np.reshape(guess.covariance, (6, 6)))
-            self.stage.expect(message.pose.id.robot, near)
-        if not message.relocalize:
+    def _take_guess(self, message: msg.Keyframe) -> Region | None:
+        if not message.guess:
             return None
+        near = region_from_msg(message.guess[0])
+        self.stage.expect(message.pose.id.robot, near)
+        return near
+
+    def _relocalise(self, message: msg.Keyframe, prepared: Prepared, near: Region | None) -> Match | None:
+        """Answer the service, and return the match that found the robot."""
         answer = msg.Relocalization(query=message.pose.id, message="not found: no stored keyframe matches this view")
         if found := self.stage.relocalise(prepared, near):
             loop = found.loop

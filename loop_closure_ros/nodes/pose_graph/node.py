@@ -8,15 +8,15 @@ from std_msgs.msg import String
 
 from loop_closure_ros import msg
 from loop_closure_ros.graph.stage import PoseGraphStage
+from loop_closure_ros.localisation.corrections import correction_of
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.common.stage_node import StageNode
-from loop_closure_ros.nodes.conversion.basics import header, pose_to_msg
 from loop_closure_ros.nodes.conversion.graph import change_from_msg
-from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg, id_to_msg
+from loop_closure_ros.nodes.conversion.keyframes import corrected_from_msg
+from loop_closure_ros.nodes.conversion.localisation import assessment_from_msg, correction_to_msg
 from loop_closure_ros.nodes.pose_graph.views import GraphViews
 from loop_closure_ros.parameters.config import Config
-from loop_closure_ros.records.edges import GraphChange
-from loop_closure_ros.records.keyframes import KeyframePose
+from loop_closure_ros.records.localisation import Assessment
 from loop_closure_ros.srv import GetHistory
 
 GATHER_SECONDS = 0.02  # What arrives within this time is optimised in one go.
@@ -36,9 +36,10 @@ class PoseGraphNode(StageNode):
             log.info("graph.enabled is false, so this node ends")
             raise SystemExit
         self.stage = PoseGraphStage(self.config.graph)
-        self._newest: dict[str, KeyframePose] = {}  # By robot.
-        self._held: list[GraphChange] | None = []
-        self._map = ""
+        self._newest: dict[str, Assessment] = {}  # By robot.
+        self._held: list[msg.GraphChange] | None = []
+        self._map_is_open = False
+        self._opening = 0  # Of the map that the graph was built from.
         self._asked: tuple[Future, float] | None = None
         self._last_input = self._first_unsolved = 0.0
         self._converged = True
@@ -57,20 +58,20 @@ class PoseGraphNode(StageNode):
     def troubles(self) -> list[str]:
         faults = [self.stage.fault] if self.stage.fault else []
         return faults + [
-            f"session {'/'.join(map(str, pose.id.session_id))} is not joined to the map, so it has no map->odom yet"
-            for pose in self._newest.values()
+            f"session {'/'.join(map(str, pose.id.session_id))} is not joined to the map"
+            for pose in (each.keyframe for each in self._newest.values())
             if pose.T_odom_body is not None and not self.stage.anchored(pose.id.session_id)
         ]
 
-    def _on_map(self, path: String) -> None:
-        if self._held is None or self._map not in ("", path.data):
-            self._held = []
-        self._map, self._asked = path.data, None
+    def _on_map(self, _: String) -> None:
+        self._held = self._held or []
+        self._map_is_open = True
+        self._asked = None
         self._ask_for_history()
 
     def _ask_for_history(self) -> None:
         waiting = self._asked is not None and time.monotonic() < self._asked[1]
-        if self._map and not waiting and self._history.service_is_ready():
+        if self._map_is_open and not waiting and self._history.service_is_ready():
             self._asked = self._history.call_async(GetHistory.Request()), time.monotonic() + HISTORY_SECONDS
             self._asked[0].add_done_callback(self._rebuild)
 
@@ -80,27 +81,35 @@ class PoseGraphNode(StageNode):
         history = answer.result()
         stored = change_from_msg(history.graph)
         self.stage = PoseGraphStage(self.config.graph)
-        self.stage.restore(stored, corrected_from_msg(history.corrected), fixed=self.config.map.read_only)
-        self._newest = {} if self.config.map.read_only else {pose.id.robot: pose for pose in stored.keyframes}
+        self.stage.restore(stored, corrected_from_msg(history.corrected), fixed=history.read_only)
+        self._newest = {}
+        self._opening = history.opening
         held, self._held = self._held or [], None
-        self._views.start_afresh()
+        self._views.start_afresh(history.opening, history.read_only)
+        for pose in {pose.id.robot: pose for pose in stored.keyframes}.values():
+            self._views.note(pose.id)
         self._schedule()
-        for change in held:
-            self._apply(change)
+        for message in held:
+            if message.opening == self._opening:
+                self._apply(message)
 
     def _on_change(self, message: msg.GraphChange) -> None:
-        if self._held is None:
-            self._apply(change_from_msg(message))
+        if self._held is not None:
+            self._held.append(message)
+        elif message.opening == self._opening:
+            self._apply(message)
             self._schedule()
-        else:
-            self._held.append(change_from_msg(message))
+        elif message.opening > self._opening:  # It has overtaken the news of the next map.
+            self._held = [message]
 
-    def _apply(self, change: GraphChange) -> None:
+    def _apply(self, message: msg.GraphChange) -> None:
+        change = change_from_msg(message)
         self.stage.apply(change)
         self._converged = False
         for pose in change.keyframes[-1:]:
-            self._newest[pose.id.robot] = pose
             self._views.note(pose.id)
+        for assessment in map(assessment_from_msg, message.assessment):
+            self._newest[assessment.keyframe.id.robot] = assessment
 
     def _schedule(self) -> None:
         self._last_input = time.monotonic()
@@ -126,19 +135,6 @@ class PoseGraphNode(StageNode):
 
     def _publish(self) -> None:
         for newest in self._newest.values():
-            self.keep_map_frame_above(newest.odom_frame)
-            joined = self.stage.anchored(newest.id.session_id)
-            T_map_odom = self.stage.correction(newest)
-            if T_map_odom is not None:
-                self._corrections.publish(
-                    msg.Correction(
-                        header=header(newest.stamp, self.config.frames.map),
-                        keyframe=id_to_msg(newest.id),
-                        odom_frame=newest.odom_frame,
-                        odom_pose=pose_to_msg(T_map_odom),
-                        joined=joined,
-                    )
-                )
-            if joined:
-                self._views.show_pose(newest)
+            self.keep_map_frame_above(newest.keyframe.odom_frame)
+            self._corrections.publish(correction_to_msg(correction_of(self.stage, newest), self.config.frames.map))
         self._views.changed()

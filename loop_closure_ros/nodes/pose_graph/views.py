@@ -16,7 +16,7 @@ from loop_closure_ros import msg
 from loop_closure_ros.geometry.poses import Pose
 from loop_closure_ros.nodes.common import channels
 from loop_closure_ros.nodes.common.stage_node import StageNode
-from loop_closure_ros.nodes.conversion.basics import estimate_to_msg, header, pose_to_msg
+from loop_closure_ros.nodes.conversion.basics import header, pose_to_msg
 from loop_closure_ros.nodes.conversion.graph import graph_edge_to_msg, graph_to_msg, shown_kind
 from loop_closure_ros.nodes.conversion.keyframes import corrected_to_msg
 from loop_closure_ros.records.edges import EdgeKind
@@ -52,38 +52,36 @@ class GraphViews:
 
     def __init__(self, node: StageNode) -> None:
         self._node = node
-        self._poses: dict[str, Publisher] = {}
+        self._robots: set[str] = set()
         self._views = [
             LazyView(channels.GRAPH.publisher(node), self._graph),
             LazyView(channels.MARKERS.publisher(node), self._markers),
         ]
-        if not node.config.map.read_only:
-            self._views.append(LazyView(channels.CORRECTED_POSES.publisher(node), self._unstored))
+        self._corrected = LazyView(channels.CORRECTED_POSES.publisher(node), self._unstored)
         self._add_robot(node.robot)
-        self.start_afresh()
+        self.start_afresh(0, read_only=True)
 
-    def start_afresh(self) -> None:
+    def start_afresh(self, opening: int, read_only: bool) -> None:
+        self._opening = opening
+        self._read_only = read_only
         self._new: list[KeyframeId] = []
         self._stored_revision = -1
 
     def note(self, keyframe: KeyframeId) -> None:
-        if not self._node.config.map.read_only:
+        if keyframe.robot not in self._robots:
+            self._add_robot(keyframe.robot)
+        if not self._read_only:
             self._new.append(keyframe)
 
     def changed(self) -> None:
-        for view in self._views:
+        for view in (*self._views, self._corrected):
             view.stale = True
 
     def refresh(self) -> None:
         for view in self._views:
             view.refresh()
-
-    def show_pose(self, keyframe: KeyframePose) -> None:
-        if keyframe.id.robot not in self._poses:
-            self._add_robot(keyframe.id.robot)
-        publisher, stage = self._poses[keyframe.id.robot], self._node.stage
-        if publisher.get_subscription_count() and (covariance := stage.covariance(keyframe.id)) is not None:
-            publisher.publish(estimate_to_msg(keyframe.stamp, self._frame, stage.pose(keyframe.id), covariance))
+        if not self._read_only:
+            self._corrected.refresh()
 
     @property
     def _frame(self) -> str:
@@ -91,7 +89,7 @@ class GraphViews:
 
     def _add_robot(self, robot: str) -> None:
         node, namespace = self._node, "" if robot == self._node.robot else f"/{robot}"
-        self._poses[robot] = channels.POSE.publisher(node, namespace)
+        self._robots.add(robot)
         self._views.append(LazyView(channels.PATH.publisher(node, namespace), partial(self._path, robot)))
         self._views.append(LazyView(channels.ODOMETRY_PATH.publisher(node, namespace), partial(self._odometry, robot)))
 
@@ -108,9 +106,12 @@ class GraphViews:
     def _unstored(self) -> msg.CorrectedPoses:
         stage, new, self._new = self._node.stage, self._new, []
         if stage.revision == self._stored_revision:
-            return corrected_to_msg({each: pose for each in new if (pose := stage.pose(each)) is not None})
+            message = corrected_to_msg({each: pose for each in new if (pose := stage.pose(each)) is not None})
+        else:
+            message = corrected_to_msg(stage.poses())
         self._stored_revision = stage.revision
-        return corrected_to_msg(stage.poses())
+        message.opening = self._opening
+        return message
 
     def _graph(self) -> msg.Graph:
         placed = self._placed()
