@@ -8,7 +8,7 @@ from loop_closure_ros.map_tools.exports.colmap import write_colmap
 from loop_closure_ros.map_tools.exports.layout import Layout
 from loop_closure_ros.map_tools.exports.occupancy import write_occupancy
 from loop_closure_ros.map_tools.exports.points import write_points
-from loop_closure_ros.map_tools.exports.tables import write_places, write_poses
+from loop_closure_ros.map_tools.exports.tables import write_places, write_poses, write_views
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.progress import progress, working
 from loop_closure_ros.occupancy.mapping import check_grid
@@ -48,11 +48,12 @@ def _write_geometry(folder: Path, layout: Layout) -> None:
     write_trajectory(folder / "trajectory.txt", stamps, [layout.placed[pose.id] for pose in layout.by_time])
     write_g2o(folder / "graph.g2o", layout.graph, layout.placed)
     write_poses(folder / "poses.csv", layout)
+    write_views(folder / "views.csv", layout)
     write_places(folder / "places.csv", layout)
     write_points(folder / "points.ply", layout)
 
 
 def _write_images(folder: Path, layout: Layout) -> None:
     folder.mkdir()
-    for keyframe, name in progress(layout.image_names.items(), "images"):
-        (folder / name).write_bytes(layout.map.jpeg(keyframe))
+    for view, name in progress(layout.image_names.items(), "images"):
+        (folder / name).write_bytes(layout.map.jpeg(*view))

@@ -26,6 +26,7 @@ def summarise_map(map_file: MapFile) -> dict[str, Any]:
         "backend": properties.get("backend"),
         "features": properties.get("features"),
         "keyframes": len(map_file),
+        "views": sum(len(map_file.view_poses(pose.id)) for pose in map_file.poses()),
         **dates_of(map_file.poses()),
         "extent": _extent(map_file, frames),
         "loops": len(standing),

@@ -1,7 +1,7 @@
 """The back end, kept in step with the map: loaded from it, trained on it and rebuilt from it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ class PlaceIndex:
                 if state := self._map.model():
                     backend.restore(state)
                 rows = 0
-                for descriptions in self._map.descriptions(self.keyframes):
+                for descriptions in self._descriptions(self.keyframes):
                     rows += len(descriptions)
                     for description in descriptions:
                         backend.add(description)
@@ -86,7 +86,7 @@ class PlaceIndex:
 
     def add(self, keyframe: KeyframeId) -> None:
         """Make a stored keyframe searchable."""
-        (descriptions,) = self._map.descriptions([keyframe])
+        (descriptions,) = self._descriptions([keyframe])
         for description in descriptions:
             self.backend.add(description)
         self.keyframes.append(keyframe)
@@ -178,8 +178,14 @@ class PlaceIndex:
             self._map.set_model(state)
         return backend
 
+    def _descriptions(self, keyframes: Sequence[KeyframeId]) -> Iterator[list[Array]]:
+        for keyframe, descriptions in zip(keyframes, self._map.descriptions(keyframes), strict=True):
+            if len(descriptions) != len(self._map.view_poses(keyframe)):
+                raise DamagedMapError(f"the map {self._map.path} has lost a view of keyframe {keyframe}")
+            yield descriptions
+
     def _read_whole(self, keyframe: KeyframeId) -> tuple[list[Sample], list[list[Array]]]:
-        return self._samples(keyframe), list(self._map.descriptions([keyframe]))
+        return self._samples(keyframe), list(self._descriptions([keyframe]))
 
     def _samples(self, keyframe: KeyframeId) -> list[Sample]:
         views = [pose.view_id for pose in self._map.view_poses(keyframe)]

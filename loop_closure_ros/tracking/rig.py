@@ -23,6 +23,8 @@ from loop_closure_ros.tracking.tracker import TYPICAL_RANGE, Tracked, Tracker
 Ends = tuple[KeyframeId, KeyframeId]
 
 REMEMBERED = 2 * (WINDOW + MAX_BLOCKED)  # Keyframes or steps: more than a tracker ever revises.
+BLIND_KEYFRAMES = 8  # In a row that share nothing with the one before, while another camera keeps track.
+BLIND = "blind"  # Ends the subject of that finding, which alone passes again.
 NO_CAMERA = -1  # Testifies to a step that no camera has seen both ends of.
 
 
@@ -62,6 +64,7 @@ class _Camera:
         self.tracker = tracker
         self.newest = 0
         self.has_measured = False  # Its latest step.
+        self.blind_for = 0  # Keyframes.
         self._given: dict[KeyframeId, tuple[KeyframePose, Pose]] = {}  # With `T_body_then`.
 
     def track(self, view: View, lag: Lag, T_guide_body: Pose | None, as_given: bool = False) -> Tracked:
@@ -139,6 +142,11 @@ class RigTracker:
                     subject = f"camera{number} {subject}"
                     finding = f"camera{number}: {finding}"
                 findings[subject] = finding
+            if camera.blind_for >= BLIND_KEYFRAMES:
+                findings[f"camera{number} {BLIND}"] = (
+                    f"camera{number} sees nothing that can be tracked, so it is blocked, covered or in the dark; "
+                    "the rest of the rig goes on"
+                )
         return findings
 
     def track(self, views: Sequence[View], lags: Sequence[Lag]) -> RigTracked:
@@ -215,12 +223,20 @@ class RigTracker:
         edges = [edge for ends in dict.fromkeys(touched) for edge in self._agreed(ends).edges]
         _forget_oldest(self._testimonies)
 
+        self._note_blindness(pose, cameras)
         ranges = [self._cameras[each.view.pose.view].tracker.scene_range for each in cameras]
         self.scene_range = float(np.median(ranges))
         latest = self._latest_step(pose, edges)
         if latest.measured is not None and self._previous is not None:
             self._velocity = log(rigid(latest.measured.S_source_target)) / max(1, pose.stamp - self._previous.stamp)
         return RigTracked(cameras, latest.edges[0].step if latest.edges else None, edges)
+
+    def _note_blindness(self, pose: KeyframePose, cameras: list[Tracked]) -> None:
+        seeing = [each.oldest_in_view < pose.id.number for each in cameras]
+        if any(seeing):
+            for tracked, sees in zip(cameras, seeing, strict=True):
+                camera = self._cameras[tracked.view.pose.view]
+                camera.blind_for = 0 if sees else camera.blind_for + 1
 
     def _begin_steps(self, pose: KeyframePose) -> list[Ends]:
         """The step from the predecessor, and the odometry's across keyframes that came without it."""

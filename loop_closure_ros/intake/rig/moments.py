@@ -29,6 +29,7 @@ class _Stream:
         self.clock = ImageClock(troubles)
         self.frames: deque[Frame] = deque(maxlen=MAX_FRAMES)
         self.optical_frame = ""
+        self.is_far_ahead = False  # Its clock is, so it may not lead.
         self.last_used: int | None = None  # The stamp of its last frame in a moment.
         self.last_present: int | None = None  # That of the moment, or of the first one that lacked it.
         self.overtaken: dict[
@@ -42,6 +43,8 @@ class _Stream:
         )
 
     def first_unused(self, after: int) -> Frame | None:
+        if self.is_far_ahead:
+            return None
         after = max(after, self.last_used or after)
         return next((frame for frame in self.frames if frame.stamp > after), None)
 
@@ -104,7 +107,7 @@ class Moments:
             return None
         for view, head in heads.items():
             if head is None:
-                if may_wait and not self._streams[view].is_silent:
+                if may_wait and not (self._streams[view].is_silent or self._streams[view].is_far_ahead):
                     return None
             elif head.stamp <= earliest.stamp + MAX_LAG:
                 return head
@@ -124,13 +127,16 @@ class Moments:
                 stream.frames.popleft()
             if stream.last_present is None:
                 stream.last_present = stamp
-            if stamp - stream.last_present > ABSENCE:
+            is_absent = stamp - stream.last_present > ABSENCE
+            stream.is_far_ahead = is_absent and stream.has_passed(stamp + OTHER_CLOCK)
+            if is_absent:
                 problem = "gives no image near the stamps of the others, so it is dead or on another clock"
                 report_camera(self._troubles, view, stream.optical_frame, problem)
 
     def _rewind(self, view: int) -> None:
         self._streams[view].frames.clear()
         self._streams[view].last_used = None
+        self._streams[view].is_far_ahead = False
         if view == self._leader:
             self._latest = -1
             for stream in self._streams.values():

@@ -4,7 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from loop_closure_ros.errors import DamagedMapError
-from loop_closure_ros.map_tools.damage.reader import PARTS, RowReader, row_reader
+from loop_closure_ros.map_tools.damage.reader import PARTS, VIEW_PARTS, Row, RowReader, row_reader
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.progress import working
 
@@ -18,19 +18,40 @@ def find_damage(path: Path) -> list[str]:
             with MapFile(path, read_only=True) as map_file:
                 if len(map_file) and "features" not in map_file.properties():
                     faults.append("properties: the kind of features is missing")
+                undescribed = undescribed_keyframes(map_file)
+                if undescribed:
+                    faults.append(f"descriptions: {undescribed} keyframes have not one for each view")
     except DamagedMapError as error:
         return [str(error)]
     return faults
 
 
+def undescribed_keyframes(map_file: MapFile) -> int:
+    """How many have more or fewer descriptions than views."""
+    keyframes = [pose.id for pose in map_file.poses()]
+    stored = zip(keyframes, map_file.descriptions(keyframes), strict=True)
+    return sum(len(descriptions) != len(map_file.view_poses(keyframe)) for keyframe, descriptions in stored)
+
+
 def _faults_in_rows(reader: RowReader) -> list[str]:
-    owners = {table: {row[0] for row in reader.sound_rows(table)} for table in reader.tables}
+    keys = {table: {_key(table, row) for row in reader.sound_rows(table)} for table in reader.tables}
     faults = [f"{table}, {fault}" for table, found in reader.faults.items() for fault in found]
+    keyframes = {keyframe for keyframe, _ in keys["keyframes"]}
     for table in PARTS[reader.version]:
-        missing = owners["keyframes"] - owners[table]
+        missing = keyframes - {keyframe for keyframe, _ in keys[table]}
         if missing:
-            faults.append(f"{table}: {len(missing)} of {len(owners['keyframes'])} keyframes have no sound row")
+            faults.append(f"{table}: {len(missing)} of {len(keyframes)} keyframes have no sound row")
+    if reader.version > 1 and not faults:
+        views = set.union(*(keys[table] for table in VIEW_PARTS))
+        for table in VIEW_PARTS:
+            if views != keys[table]:
+                faults.append(f"{table}: {len(views - keys[table])} of {len(views)} views have no sound row")
     return faults
+
+
+def _key(table: str, row: Row) -> tuple[int, int | None]:
+    """The keyframe that a row belongs to, and the view."""
+    return row[0], row[1] if table in VIEW_PARTS else None
 
 
 def _faults_in_structure(reader: RowReader) -> list[str]:

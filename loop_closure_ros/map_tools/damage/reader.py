@@ -14,7 +14,8 @@ from loop_closure_ros.maps.progress import progress
 
 IN_BOTH_FORMATS = ("properties", "keyframes", "preceding_images", "descriptions", "model", "loops", "graph")
 # Every keyframe has a row in each of these. The first holds its camera.
-PARTS = {1: ("features", "images", "descriptions"), 2: ("views", "view_features", "view_images", "descriptions")}
+VIEW_PARTS = "views", "view_features", "view_images"  # And so has each of its views.
+PARTS = {1: ("features", "images", "descriptions"), 2: (*VIEW_PARTS, "descriptions")}
 TABLES = {
     1: (*IN_BOTH_FORMATS, "features", "images"),
     2: (*IN_BOTH_FORMATS, "views", "view_features", "view_images", "inverse_depths", "edges", "places", "last_poses"),

@@ -12,6 +12,7 @@ from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.drift import step_sigmas
 from loop_closure_ros.geometry.poses import Pose, between
 from loop_closure_ros.geometry.similarity import from_pose
+from loop_closure_ros.map_tools.damage.check import undescribed_keyframes
 from loop_closure_ros.map_tools.damage.salvage import Salvaged, salvage
 from loop_closure_ros.map_tools.editing.new_map import new_map_path
 from loop_closure_ros.maps import rows
@@ -26,11 +27,13 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.pixels import check_size
 from loop_closure_ros.places.reindexing import reindex
 from loop_closure_ros.records.edges import Edge, EdgeId, EdgeKind, GraphChange
-from loop_closure_ros.records.keyframes import Features, KeyframeId, KeyframePose, Unit
+from loop_closure_ros.records.keyframes import Features, KeyframeId, KeyframePose, Unit, ViewId
 from loop_closure_ros.records.loops import Kind
 
 NO_FEATURES = Features(np.empty((0, 2), np.float32), np.empty(0, np.float32), np.empty((0, 0), np.uint8))
-WITHOUT_ROW = "FROM views WHERE keyframe NOT IN (SELECT keyframe FROM {})"
+KIND = "(SELECT value FROM properties WHERE name = 'features')"
+WITHOUT_IMAGE = "WHERE (keyframe, view) NOT IN (SELECT keyframe, view FROM view_images)"
+WITHOUT_FEATURES = f"WHERE (keyframe, view) NOT IN (SELECT keyframe, view FROM view_features WHERE kind = {KIND})"
 UNCOUNTED = {"loops": "loops", "places": "named places", "preceding_images": "preceding images"}
 
 
@@ -47,7 +50,8 @@ def repair(source: Path, target: Path, config_of: Callable[[MapFile], Config]) -
             if without_features:
                 _extract(map_file, without_features, config)
                 report.append(f"Extracted the features of {_listed(without_features)} again")
-            if without_description or {"model", "properties"} & set(salvaged.damaged_tables):
+            lost_model = {"model", "properties"} & set(salvaged.damaged_tables)
+            if without_description or lost_model or undescribed_keyframes(map_file):
                 with working("indexing"):
                     reindex(map_file, config)
                 report.append(f"Indexed the keyframes again for {config.backend}")
@@ -64,6 +68,8 @@ def _losses(salvaged: Salvaged) -> list[str]:
     if salvaged.damaged_tables:
         losses.append(f"Damaged tables: {', '.join(salvaged.damaged_tables)}")
     losses.append(f"Lost {salvaged.lost_keyframes} keyframes, and {salvaged.lost_loops} loops with them")
+    if salvaged.lost_views:
+        losses.append(f"Lost {salvaged.lost_views} views of keyframes that have others")
     losses += [f"Lost the place {name!r}" for name in salvaged.lost_places]
     losses += [f"Some {UNCOUNTED[table]} may be lost" for table in salvaged.damaged_tables if table in UNCOUNTED]
     if "inverse_depths" in salvaged.damaged_tables:
@@ -71,33 +77,37 @@ def _losses(salvaged: Salvaged) -> list[str]:
     return losses
 
 
-def _listed(keyframes: list[KeyframeId], most: int = 10) -> str:
-    rest = f" and {len(keyframes) - most} more" if len(keyframes) > most else ""
-    return f"the keyframes {', '.join(map(str, keyframes[:most]))}{rest}"
+def _listed(views: list[ViewId], most: int = 10) -> str:
+    names = [f"{keyframe} (camera{view})" if view else str(keyframe) for keyframe, view in views[:most]]
+    rest = f" and {len(views) - most} more" if len(views) > most else ""
+    return f"the keyframes {', '.join(names)}{rest}"
 
 
-def _fill_gaps(path: Path) -> list[list[KeyframeId]]:
-    """Find the keyframes without an image, without features and without a description. The first two get blank ones."""
+def _fill_gaps(path: Path) -> tuple[list[ViewId], list[ViewId], bool]:
+    """Give blank ones to the views without an image or without features. Return those, and if a description lacks."""
     with Database(path, read_only=False) as database, database.transaction() as sql:
-        gaps = []
-        for table in ("view_images", "view_features", "descriptions"):
-            query = f"SELECT robot, session, number FROM keyframes WHERE id NOT IN (SELECT keyframe FROM {table})"
-            gaps.append(list(database.read(KeyframeId, query)))
-        sizes = sql.execute(f"SELECT keyframe, width, height {WITHOUT_ROW.format('view_images')}").fetchall()
-        for row, width, height in sizes:
+        names = "SELECT robot, session, number, view FROM keyframes JOIN views ON keyframe = id"
+        without_image = list(database.read(_view_id, f"{names} {WITHOUT_IMAGE}"))
+        without_features = list(database.read(_view_id, f"{names} {WITHOUT_FEATURES}"))
+        sizes = sql.execute(f"SELECT keyframe, view, width, height FROM views {WITHOUT_IMAGE}").fetchall()
+        for row, view, width, height in sizes:
             check_size(width, height)
             black = pack_image(np.zeros((height, width), np.uint8))
-            sql.execute("INSERT INTO view_images (keyframe, view, image) VALUES (?, 0, ?)", (row, black))
-        kind = "(SELECT value FROM properties WHERE name = 'features')"
-        blank = f"SELECT keyframe, 0, {kind}, ?, ?, ? {WITHOUT_ROW.format('view_features')}"
+            sql.execute("INSERT INTO view_images (keyframe, view, image) VALUES (?, ?, ?)", (row, view, black))
+        blank = f"SELECT keyframe, view, {KIND}, ?, ?, ? FROM views {WITHOUT_FEATURES}"
         sql.execute(f"INSERT INTO view_features {blank}", rows.feature_columns(NO_FEATURES))
-    return gaps
+        undescribed = sql.execute("SELECT 1 FROM keyframes WHERE id NOT IN (SELECT keyframe FROM descriptions)")
+        return without_image, without_features, bool(undescribed.fetchall())
 
 
-def _extract(map_file: MapFile, keyframes: list[KeyframeId], config: Config) -> None:
+def _view_id(robot: str, session: int, number: int, view: int) -> ViewId:
+    return ViewId(KeyframeId(robot, session, number), view)
+
+
+def _extract(map_file: MapFile, views: list[ViewId], config: Config) -> None:
     extractor = Extractor(config)
-    for keyframe in progress(keyframes, "features"):
-        view = replace(map_file.view(keyframe), features=extractor.extract(map_file.keyframe(keyframe)))
+    for view_id in progress(views, "features"):
+        view = replace(map_file.view(*view_id), features=extractor.extract(map_file.keyframe(*view_id)))
         map_file.set_view(view.with_unit(metric_odometry=view.unit is not Unit.ARBITRARY))
     if config.feature_kind != map_file.properties()["features"]:
         reindex(map_file, config)

@@ -10,7 +10,7 @@ import numpy as np
 
 from loop_closure_ros.errors import DamagedMapError, MapError
 from loop_closure_ros.map_tools.damage.pages import stray_rows
-from loop_closure_ros.map_tools.damage.reader import PARTS, TABLES, columns_of, row_reader
+from loop_closure_ros.map_tools.damage.reader import PARTS, TABLES, VIEW_PARTS, columns_of, row_reader
 from loop_closure_ros.map_tools.damage.values import Column, fault_in
 from loop_closure_ros.maps.database import APPLICATION_ID, OWNER_ONLY, connect, explained
 from loop_closure_ros.maps.encoding import unpack_array
@@ -34,6 +34,7 @@ KEYED_BY_ROWID = ("keyframes", "descriptions", "graph", "features", "images")  #
 class Salvaged:
     damaged_tables: list[str]
     lost_keyframes: int
+    lost_views: int  # Of keyframes that have others left.
     lost_loops: int  # Those that went with their keyframes.
     lost_places: list[str]  # Likewise.
 
@@ -117,13 +118,12 @@ def _as_row(table: str, columns: list[Column], rowid: int, values: list[Any]) ->
 
 
 def _drop_incomplete(version: int, damaged: list[str], sql: sqlite3.Connection) -> Salvaged:
-    """A keyframe needs its pose and its camera, and either its image or its features."""
+    """A keyframe needs its pose and a view."""
     parts = [table for table in PARTS[version] if table != "descriptions"]
     owners = [f"SELECT keyframe FROM {table}" for table in parts]
     (known,) = sql.execute(f"SELECT count(*) FROM (SELECT id FROM keyframes UNION {' UNION '.join(owners)})").fetchone()
+    lost_views = _drop_incomplete_views(sql) if version > 1 else 0
     sql.execute(f"DELETE FROM keyframes WHERE id NOT IN ({owners[0]})")
-    if version > 1:
-        sql.execute(f"DELETE FROM keyframes WHERE id NOT IN ({' UNION '.join(owners[1:])})")
     (kept,) = sql.execute("SELECT count(*) FROM keyframes").fetchone()
 
     places = []
@@ -132,7 +132,19 @@ def _drop_incomplete(version: int, damaged: list[str], sql: sqlite3.Connection) 
         if table == "places":
             places += sql.execute("SELECT name FROM places WHERE rowid = ?", (rowid,)).fetchone()
         sql.execute(f"DELETE FROM {table} WHERE rowid = ?", (rowid,))
-    return Salvaged(damaged, known - kept, sum(table == "loops" for table, _ in orphans), places)
+    return Salvaged(damaged, known - kept, lost_views, sum(table == "loops" for table, _ in orphans), places)
+
+
+def _drop_incomplete_views(sql: sqlite3.Connection) -> int:
+    """A view needs its camera, and either its image or its features. Returns how many went while others stay."""
+    cameras, *contents = (f"SELECT keyframe, view FROM {table}" for table in VIEW_PARTS)
+    known = set(sql.execute(" UNION ".join([cameras, *contents])))
+    sql.execute(f"DELETE FROM views WHERE (keyframe, view) NOT IN ({' UNION '.join(contents)})")
+    for table in (*VIEW_PARTS[1:], "inverse_depths"):
+        sql.execute(f"DELETE FROM {table} WHERE (keyframe, view) NOT IN ({cameras})")
+    kept = set(sql.execute(cameras))
+    keyframes = {keyframe for keyframe, _ in kept}
+    return sum(keyframe in keyframes for keyframe, _ in known - kept)
 
 
 def _restore_feature_kind(version: int, sql: sqlite3.Connection) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loop_closure_ros.errors import InputError
-from loop_closure_ros.maps.encoding import unpack_array, unpack_camera, unpack_image, unpack_matrix
+from loop_closure_ros.maps.encoding import unpack_array, unpack_arrays, unpack_camera, unpack_image, unpack_matrix
 from loop_closure_ros.records.edges import EdgeKind, StepKind
 from loop_closure_ros.records.keyframes import Unit
 from loop_closure_ros.records.loops import Kind
@@ -50,16 +50,20 @@ def _matrix(side: int, blob: bytes) -> None:
 
 
 def _filled_array(blob: bytes) -> None:
-    """An array from format 1 has no checksum, but one of these never ends in a page of zeros."""
     unpack_array(blob)
+    _check_end(blob)
+
+
+def _check_end(blob: bytes) -> None:
+    """An array from format 1 has no checksum, but one that is filled never ends in a page of zeros."""
     if blob.endswith(BLANK_PAGE):
         raise ValueError("an array ends in a blank page")
 
 
 def _description(blob: bytes) -> None:
-    """One of floats may well be sparse."""
-    if unpack_array(blob).dtype == np.uint8:
-        _filled_array(blob)
+    """One for each view. One of floats may well be sparse."""
+    if unpack_arrays(blob)[-1].dtype == np.uint8:
+        _check_end(blob)
 
 
 TRANSFORMS = "T_odom_body T_body_camera T_camera_right T_match_query T_map_body T_body_place T_world_place"

@@ -9,7 +9,7 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.map_tools.exports.layout import Layout
 from loop_closure_ros.maps.progress import progress
 from loop_closure_ros.maps.views import view_with_depths
-from loop_closure_ros.records.keyframes import KeyframeId
+from loop_closure_ros.records.keyframes import ViewId
 
 MAX_RANGE_ERROR = 0.05  # As a share of the range.
 PLY_HEADER = (
@@ -23,8 +23,9 @@ class Points(NamedTuple):
     positions: Array  # (N, 3).
 
 
-def points_of(keyframe: KeyframeId, layout: Layout) -> Points:
-    view = view_with_depths(layout.map, keyframe)
+def points_of(view_id: ViewId, layout: Layout) -> Points:
+    keyframe = view_id.keyframe
+    view = view_with_depths(layout.map, *view_id)
     if view.camera is None or view.features.inverse_depths is None:
         return Points(np.empty((0, 2)), np.empty((0, 3)))
     inverse_depths, sigmas = view.features.inverse_depths.T
@@ -41,8 +42,8 @@ def write_points(path: Path, layout: Layout) -> None:
     count = 0
     with path.open("wb") as file:
         file.write(PLY_HEADER.format(0).encode())
-        for keyframe in progress(layout.placed, "points"):
-            positions = points_of(keyframe, layout).positions
+        for view in progress(layout.views, "points"):
+            positions = points_of(view.view_id, layout).positions
             file.write(positions.astype("<f4").tobytes())
             count += len(positions)
         file.seek(0)

@@ -1,4 +1,4 @@
-"""poses.csv and places.csv."""
+"""poses.csv, views.csv and places.csv."""
 
 from pathlib import Path
 
@@ -21,11 +21,28 @@ def write_poses(path: Path, layout: Layout) -> None:
             date_text(keyframe.stamp),
             layout.parts[keyframe.id.session_id],
             *_texts(pose),
-            layout.image_names[keyframe.id],
+            layout.image_names[keyframe.view_id],
         ]
         for keyframe, pose in zip(layout.by_time, poses, strict=True)
     )
     write_table(path, ["id", "stamp", "date", "part", *POSE_COLUMNS, "image"], rows)
+
+
+def write_views(path: Path, layout: Layout) -> None:
+    """Where each camera was, if there is a rig."""
+    views = layout.views
+    if not any(view.view for view in views):
+        return
+    rows = (
+        [
+            spreadsheet_text(str(view.id)),
+            view.view,
+            *_texts(to_row(layout.placed[view.id] @ view.T_body_camera)),
+            layout.image_names[view.view_id],
+        ]
+        for view in views
+    )
+    write_table(path, ["id", "camera", *POSE_COLUMNS, "image"], rows)
 
 
 def write_places(path: Path, layout: Layout) -> None:

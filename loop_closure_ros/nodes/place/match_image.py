@@ -14,11 +14,12 @@ GREEN = (80, 255, 80)
 
 
 def match_image(map_file: MapFile, loop: LoopConstraint, query: Prepared) -> Image:
-    old, new = map_file.image(loop.match.id), query.keyframe.image
+    shown = next((index for index, view in enumerate(query.views) if view.pose.view == loop.query.view), 0)
+    old, new = map_file.image(*loop.match.view_id), query.keyframe.views[shown].image
     grey = np.zeros((max(len(old), len(new)), old.shape[1] + new.shape[1]), np.uint8)
     grey[: len(old), : old.shape[1]], grey[: len(new), old.shape[1] :] = old, new
     picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
-    starts, ends = matched_pixels(map_file.view(loop.match.id), query.view)
+    starts, ends = matched_pixels(map_file.view(*loop.match.view_id), query.views[shown])
     lines = np.stack([starts, np.add(ends, (old.shape[1], 0))], axis=1).round().astype(np.int32)
     cv2.polylines(picture, list(lines), False, GREEN, 1, cv2.LINE_AA)
     caption = f"{loop.match.frame} - {loop.query.frame}: {loop.kind.value}, {loop.inliers} inliers"
