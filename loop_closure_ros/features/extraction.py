@@ -20,7 +20,7 @@ from loop_closure_ros.records.keyframes import Features, Keyframe, View
 
 class Extractor:
     def __init__(self, config: Config) -> None:
-        self._fixed: defaultdict[tuple[str, int, bool], FixedFeatures] = defaultdict(FixedFeatures)  # By camera.
+        self._fixed: defaultdict[tuple[str, int], FixedFeatures] = defaultdict(FixedFeatures)  # By robot and camera.
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -35,13 +35,13 @@ class Extractor:
         view = View(keyframe.pose, (width, height), keyframe.camera, self.extract(keyframe))
         return view.with_unit(self._metric_odometry)
 
-    def extract(self, keyframe: Keyframe, stored: bool = False) -> Features:
-        """`stored` images are never compared with new ones: the same view in another light is not an overlay."""
+    def extract(self, keyframe: Keyframe, fixed: FixedFeatures | None = None) -> Features:
+        """Keyframes that do not come in their camera's order need a `fixed` of their own."""
         image, mask = keyframe.image, self._masks[keyframe.pose.view]
         if mask is not None:
             mask = cv2.resize(mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST)
-        fixed = self._fixed[keyframe.pose.id.robot, keyframe.pose.view, stored]
-        features = fixed.removed(image, self._detect(image, mask))
+        fixed = fixed or self._fixed[keyframe.pose.id.robot, keyframe.pose.view]
+        features = fixed.removed(image, self._detect(image, mask), keyframe.pose.id.number)
         return replace(features, inverse_depths=measured_inverse_depths(keyframe, features), kind=self.kind)
 
 

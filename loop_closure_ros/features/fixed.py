@@ -32,17 +32,23 @@ class FixedFeatures:
     Not every corner is found in every image, and a bonnet shakes. So areas that keep yielding such features go whole.
     """
 
-    def __init__(self) -> None:
-        self._views: deque[tuple[Array, Features]] = deque(maxlen=REMEMBERED_VIEWS)
+    def __init__(self, least_apart: int = 0) -> None:
+        """Keyframes whose numbers are less far apart count as one scene."""
+        self._least_apart = least_apart
+        self._views: deque[tuple[int, Array, Features]] = deque(maxlen=REMEMBERED_VIEWS)
         self._counts = np.zeros((GRID, GRID, 2))  # Of the features that moved, and of those that at most shook.
 
-    def removed(self, image: Array, features: Features) -> Features:
+    def removed(self, image: Array, features: Features, number: int = 0) -> Features:
         height, width = image.shape
         sampled = cv2.resize(image, (4 * THUMBNAIL[0], 4 * THUMBNAIL[1]))  # Averaging is quick only by whole factors.
         thumbnail = cv2.resize(sampled, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
         mean, spread = cv2.meanStdDev(thumbnail)
         thumbnail = (thumbnail - mean.item()) / (spread.item() + 1)
-        others = [seen for old, seen in self._views if _differ(old, thumbnail)]
+        others = [
+            seen
+            for other, old, seen in self._views
+            if abs(number - other) >= self._least_apart and _differ(old, thumbnail)
+        ]
         fixed = np.zeros(len(features), bool)
         for seen in others[:COMPARED_VIEWS]:  # The scene has moved most since the older ones.
             pairs = _near(features.pixels, MAX_SHAKE * image.size**0.5, seen.pixels)
@@ -50,7 +56,7 @@ class FixedFeatures:
             fixed[pairs[alike, 0]] = True
         cells = (features.pixels * (GRID / width, GRID / height)).astype(int).clip(0, GRID - 1) @ (1, GRID)
         if len(others) == len(self._views):
-            self._views.append((thumbnail, features))
+            self._views.append((number, thumbnail, features))
             counts = np.bincount(2 * cells + fixed, minlength=self._counts.size)
             self._counts = MEMORY * self._counts + counts.reshape(self._counts.shape)
         return features.select(~fixed & ~self._fixed_cells()[cells])

@@ -3,11 +3,15 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from loop_closure_ros.features.depth import with_features
 from loop_closure_ros.features.extraction import Extractor
+from loop_closure_ros.features.fixed import FixedFeatures
 from loop_closure_ros.maps.map_file import CACHED_VIEWS, MapFile
-from loop_closure_ros.records.keyframes import Features, View, ViewId
+from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframePose, SessionId, View, ViewId
+
+OTHER_SCENE = 16  # Keyframes. Between nearer ones, what lies straight ahead would seem to travel with the camera.
 
 
 class OtherFeatures:
@@ -18,6 +22,7 @@ class OtherFeatures:
         self._extractor = extractor
         self._may_write = may_write
         self._recent: OrderedDict[ViewId, Features] = OrderedDict()
+        self._fixed: dict[tuple[SessionId, int], FixedFeatures] = {}  # By session and camera.
 
     def has(self, view: ViewId) -> bool:
         """Whether nothing has to be extracted for this view."""
@@ -32,19 +37,37 @@ class OtherFeatures:
         if features is None:
             features = self._map.features(view_id, self._extractor.kind)
         if features is None:
-            view = with_features(view, self._extractor.extract(self._map.keyframe(*view_id), stored=True))
-            self.keep(view)
-            return view
+            return self.extracted(view, self._map.keyframe(*view_id))
         self._remember(view_id, features)
         if features.inverse_depths is None or view.features.inverse_depths is None:
             return with_features(view, features)
         return replace(view, features=features)
 
-    def keep(self, view: View) -> None:
-        """Take the features that a stored view has been given."""
-        self._remember(view.pose.view_id, view.features)
-        if self._may_write():
-            self._map.add_features(view.pose.view_id, view.features)
+    def extracted(self, view: View, images: Keyframe, keep: bool = True) -> View:
+        """A view, stored or new, with features from its image."""
+        pose = view.pose
+        view = with_features(view, self._extractor.extract(images, self._fixed_features(pose)))
+        if keep and pose.id in self._map:
+            self._remember(pose.view_id, view.features)
+            if self._may_write():
+                self._map.add_features(pose.view_id, view.features)
+        return view
+
+    def _fixed_features(self, pose: KeyframePose) -> FixedFeatures:
+        """The two ends of the session show which features travel with the camera.
+
+        Sessions are kept apart, since one view in another light would seem to be fixed all over.
+        """
+        camera = pose.id.session_id, pose.view
+        if camera not in self._fixed:
+            fixed = self._fixed[camera] = FixedFeatures(OTHER_SCENE)
+            session = [each.id for each in self._map.poses() if each.id.session_id == pose.id.session_id]
+            for end in (*session[:1], *session[-1:]):
+                if any(each.view == pose.view for each in self._map.view_poses(end)):
+                    images = self._map.unless_damaged(partial(self._map.keyframe, view=pose.view), end)
+                    if images is not None:
+                        self._extractor.extract(images, fixed)
+        return self._fixed[camera]
 
     def _remember(self, view: ViewId, features: Features) -> None:
         self._recent[view] = features

@@ -71,7 +71,9 @@ def test_a_map_serves_other_features_and_keeps_its_own(path, read_only, monkeypa
         assert best_matches(stage) == list(range(PLACES))
         assert stage.map.view(stage.indexed[0]).features.kind == "sift"
     assert (digest(path) == before) == read_only
-    monkeypatch.setattr("loop_closure_ros.maps.other_features.OtherFeatures.keep", None)  # Nothing is extracted again.
+    monkeypatch.setattr(
+        "loop_closure_ros.maps.other_features.OtherFeatures.extracted", None
+    )  # Nothing is extracted again.
     with opened(path) as stage:
         assert best_matches(stage) == list(range(PLACES))
 

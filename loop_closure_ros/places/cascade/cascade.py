@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from loop_closure_ros.features.depth import with_features
 from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.maps.keeper import MapKeeper
-from loop_closure_ros.maps.other_features import OtherFeatures
+from loop_closure_ros.maps.other_features import OTHER_SCENE, OtherFeatures
 from loop_closure_ros.maps.views import sound_view
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.cascade.fallback_index import FallbackIndex
@@ -35,7 +34,6 @@ class Cascade:
         self._retrieval = retrieval
         self._stored = OtherFeatures(keeper.file, extractor, lambda: keeper.is_mapping)
         self._index = FallbackIndex(retrieval.index, config)
-        self._first: dict[str, Keyframe | None] = {}  # Each robot's first keyframe, until it has been used.
 
     def configure(self, config: Config) -> None:
         self._extractor.configure(config.with_fallback or config)
@@ -45,7 +43,6 @@ class Cascade:
         self, keyframe: Keyframe, first: LoopCandidates, verdict: Verdict, session: Session, searchable: Array
     ) -> LoopCandidates | None:
         """None unless other features could change the verdict on the `first` candidates."""
-        self._first.setdefault(keyframe.pose.id.robot, keyframe)
         if not searchable.any() or not needs_fallback(first, verdict, session):
             return None
         queries = self.queries(keyframe, [first.query, *first.others])
@@ -66,18 +63,9 @@ class Cascade:
         return replace(first, query=queries[0], others=tuple(queries[1:]), candidates=candidates_of(found, self.view))
 
     def queries(self, keyframe: Keyframe, views: Sequence[View]) -> list[View]:
-        """A keyframe's views with the fallback features. If the map holds it, it keeps them."""
-        earlier = self._first.get(keyframe.pose.id.robot)
-        self._first[keyframe.pose.id.robot] = None
-        if earlier is not None and earlier is not keyframe:
-            for images in earlier.views:  # It takes two scenes to tell which features travel with the camera.
-                self._extractor.extract(images)
-        pairs = zip(keyframe.views, views, strict=True)
-        queries = [with_features(view, self._extractor.extract(images)) for images, view in pairs]
-        if keyframe.pose.id in self._map:
-            for query in queries:
-                self._stored.keep(query)
-        return queries
+        """A keyframe's views with the fallback features. A session's first may still have fixed ones among them."""
+        keep = keyframe.pose.id.number >= OTHER_SCENE
+        return [self._stored.extracted(view, images, keep) for view, images in zip(views, keyframe.views, strict=True)]
 
     def view(self, keyframe: KeyframeId, number: int) -> View | None:
         """A stored view with the fallback features, or None if it is damaged."""
