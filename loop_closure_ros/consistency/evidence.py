@@ -7,6 +7,7 @@ All constants are shares of `verification.min_score`, the ratio that confirms a 
 from dataclasses import dataclass, field
 
 from loop_closure_ros.consistency.gate import coincidence
+from loop_closure_ros.consistency.runs import Run
 from loop_closure_ros.parameters.verification import VerificationParameters
 from loop_closure_ros.records.loops import Match
 
@@ -22,9 +23,17 @@ NEVER_DECISIVE = 0.25  # The same. Weak features in bare areas leave up to 0.15 
 class Track:
     last: Match
     log_odds: float = 0.0
-    confirmed: bool = False
+    run: Run | None = None  # Its loops, once it has closed one.
     refusals: int = 0  # Its latest matches, in a row, that the gate refused.
     pending: list[Match] = field(default_factory=list)  # They count, and wait for a later match to confirm them.
+
+    @property
+    def confirmed(self) -> bool:
+        return self.run is not None
+
+    def is_borne_out_by(self, match: Match) -> bool:
+        """Whether the match comes soon enough to speak for those that wait."""
+        return match.edge.target.number <= self.last.edge.target.number + 2
 
     def carried(self, match: Match, limits: VerificationParameters) -> float:
         """The evidence that is left of this track when `match` comes."""
@@ -44,18 +53,27 @@ def decisive_score(match: Match) -> float:
 
 def weigh(match: Match, track: Track | None, limits: VerificationParameters) -> tuple[float, str | None]:
     """The track's log odds with this match, and why that is no loop yet, if so."""
-    enough, evidence, witness = limits.min_score, match.evidence, coincidence(match)
+    enough = limits.min_score
+    evidence = match.evidence
+    witness = coincidence(match)
+    decisive = is_decisive(match, limits)
     carried = track.carried(match, limits) if track else 0.0
     gain = evidence.score - evidence.chance + witness * enough / 2
-    if evidence.shortfall and not witness and not is_decisive(match, limits):
+
+    if evidence.shortfall and not witness and not decisive:
         hidden = evidence.shortfall > MOSTLY_HIDDEN
         if carried < enough and (hidden or track is None or not track.confirmed):
-            return min(carried + gain, max(carried, PARTIAL_LIMIT * enough)), "partial_view"
+            ceiling = max(carried, PARTIAL_LIMIT * enough)
+            return min(carried + gain, ceiling), "partial_view"
         if hidden:
             gain = -MISS_COST * enough
+
     total = carried + gain
-    if track and track.last.edge.source == match.edge.source and not witness:  # The same old image is no new witness.
-        total = max(carried, gain) if gain > 0 else total
-    if is_decisive(match, limits):
+    same_image = track is not None and track.last.edge.source == match.edge.source
+    if same_image and not witness and gain > 0:  # The same old image is no new witness.
+        total = max(carried, gain)
+    if decisive:
         return max(total, enough), None
-    return total, None if carried and total >= enough else "unconfirmed"
+    if carried and total >= enough:
+        return total, None
+    return total, "unconfirmed"

@@ -68,9 +68,8 @@ def _bearing_failure(match: Match, prior: Prior) -> FailedTest | None:
     baseline = (prior.S_match_query @ loop.query.T_body_camera)[:3, 3] - loop.match.T_body_camera[:3, 3]
     off = baseline - max(0.0, float(baseline @ bearing)) * bearing
     covariance = propagated(prior.S_match_query[:3, :3], prior.covariance[:3, :3])
-    covariance += (BEARING_SIGMA**2 * (baseline @ baseline) + BASELINE_SIGMA**2 * match.edge.covariance[0, 0]) * np.eye(
-        3
-    )
+    variance = BEARING_SIGMA**2 * (baseline @ baseline) + BASELINE_SIGMA**2 * match.edge.covariance[0, 0]
+    covariance += variance * np.eye(3)
     squared = mahalanobis(off, covariance)
     return None if squared < GATE[3] else FailedTest("χ² of the bearing", squared, GATE[3])
 

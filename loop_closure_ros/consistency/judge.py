@@ -1,44 +1,31 @@
 """The one place where a match becomes a loop: gate, evidence, rivals and joins, in that order."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from loop_closure_ros.consistency.evidence import MIN_CONTRIBUTION, Track, decisive_score, weigh
-from loop_closure_ros.consistency.gate import coincidence, gate_failure, pairwise_consistent, passes_gate
+from loop_closure_ros.consistency.evidence import Track, decisive_score
+from loop_closure_ros.consistency.gate import coincidence, gate_failure, passes_gate
 from loop_closure_ros.consistency.network import Network
-from loop_closure_ros.consistency.runs import Run, Runs
+from loop_closure_ros.consistency.runs import Runs
+from loop_closure_ros.consistency.tracks import MOST_LATE, RESUME_WITHIN, Tracks, Weighed, strength
 from loop_closure_ros.geometry.poses import IDENTITY, UNMEASURED, isotropic
 from loop_closure_ros.parameters.verification import VerificationParameters
 from loop_closure_ros.records.edges import Edge, EdgeId
 from loop_closure_ros.records.keyframes import KeyframeId
-from loop_closure_ros.records.loops import Decision, FailedTest, Kind, Match, Prior, Rejection, Retraction, Verdict
+from loop_closure_ros.records.loops import Decision, FailedTest, Kind, Match, Rejection, Retraction, Verdict
 
-MOST_MISSES = 4  # Keyframes without a match that end a track.
-RESUME_WITHIN = 30  # Keyframes after which even a confirmed track is forgotten.
-MOST_LATE = 8  # Keyframes by which a loop may be published after its own.
-NEIGHBOURHOOD = 120  # Keyframes. Matches further apart in the graph belong to different tracks.
 RIVAL_SHARE = 0.6  # Of a match's score, from which another place matches alike.
-STRENGTH = {Kind.PLACE: 0, Kind.DIRECTION: 1, Kind.METRIC: 2}
 
 
-@dataclass(eq=False)
-class _Weighed:
-    match: Match
-    track: Track | None
-    log_odds: float
-    doubt: str | None
-
-
-@dataclass
 class Judge:
     """Follows one session. It reads the network, and leaves every change of that to its caller."""
 
-    network: Network
-    limits: VerificationParameters
-    runs: Runs = field(default_factory=Runs)
-    _tracks: list[Track] = field(default_factory=list)
-    _run_of: dict[Track, Run] = field(default_factory=dict)
-    _last_closed: int = -1
+    def __init__(self, network: Network, limits: VerificationParameters) -> None:
+        self.network = network
+        self.limits = limits
+        self.runs = Runs()
+        self._tracks = Tracks(network)
+        self._last_closed = -1  # The number of the keyframe that closed the last loop.
 
     @property
     def is_in_doubt(self) -> bool:
@@ -52,15 +39,16 @@ class Judge:
         def promise(track: Track) -> float:
             return track.log_odds / max(1, query.number - track.last.edge.target.number)
 
-        return max(self._tracks, key=promise).last if self._tracks else None
+        leading = max(self._tracks, key=promise, default=None)
+        return None if leading is None else leading.last
 
     def is_following(self, match: Match) -> bool:
         return any(track.last is match and track.log_odds >= self.limits.min_score for track in self._tracks)
 
     def decide(self, verdict: Verdict, predicted: KeyframeId | None) -> Decision:
         """`predicted` is a candidate that should have matched, if the loops that stand are true."""
-        self._forget_old_tracks(verdict.query)
-        weighed = [self._weighed(match) for match in verdict.matches]
+        self._tracks.forget_old(verdict.query, self._last_closed)
+        weighed = [self._tracks.weigh(match, self.limits) for match in verdict.matches]
         gated = list(filter(self._passes, weighed))
         vetoed = [each for each in weighed if each not in gated]
         best = _strongest(gated)
@@ -77,36 +65,22 @@ class Judge:
         for each in vetoed:
             each.doubt = None if each is best else "gate"
 
-        loops = self._publish(best, overrules=best in vetoed) if best else []
-        self._extend_tracks(weighed)
+        loops = []
+        if best:
+            *earlier, loop = self._publish(best, overrules=best in vetoed)
+            loops = [*earlier, *self._into_another_pass(best, gated), loop]
+        self._tracks.extend(weighed, self.limits)
         rejections = tuple(_rejection(each, self._failed_test(each, gated)) for each in weighed if each.doubt)
         return Decision(tuple(loops), tuple(retractions), rejections)
 
     def retract(self, loop: EdgeId) -> None:
         """The loop's track lends no more evidence."""
-        self._tracks = [track for track in self._tracks if track not in self._run_of or loop not in self._loops(track)]
+        for track in list(self._tracks):
+            if track.run is not None and loop in track.run.loops:
+                self._tracks.drop(track)
         self.runs.remove(loop)
 
-    def _loops(self, track: Track) -> list[EdgeId]:
-        return self._run_of[track].loops
-
-    def _forget_old_tracks(self, query: KeyframeId) -> None:
-        def is_alive(track: Track) -> bool:
-            misses = query.number - track.last.edge.target.number - 1
-            in_map = track.last.edge.source in self.network and track.last.edge.target in self.network
-            return in_map and misses <= (RESUME_WITHIN if track.confirmed else MOST_MISSES)
-
-        self._tracks = list(filter(is_alive, self._tracks))
-        self._run_of = {track: run for track, run in self._run_of.items() if track in self._tracks}
-
-    def _weighed(self, match: Match) -> _Weighed:
-        """A weaker kind than the match's cannot check its pose, so it may follow from it but not confirm it."""
-        tracks = sorted(self._tracks, key=lambda track: (-track.carried(match, self.limits), -track.confirmed))
-        track = next((track for track in tracks if self._continues(track.last, match)), None)
-        unchecked = track and not track.confirmed and _strength(track.last) < _strength(match)
-        return _Weighed(match, track, *weigh(match, None if unchecked else track, self.limits))
-
-    def _passes(self, weighed: _Weighed) -> bool:
+    def _passes(self, weighed: Weighed) -> bool:
         """A match that agrees with a refused one shows the same look-alike, even if it is too vague to be refused."""
         match = weighed.match
         binding = match.prior is not None and not match.prior.broken
@@ -114,7 +88,7 @@ class Judge:
             return False
         return passes_gate(match, match.prior, self.limits.max_drift)
 
-    def _failed_test(self, weighed: _Weighed, gated: list[_Weighed]) -> FailedTest | None:
+    def _failed_test(self, weighed: Weighed, gated: list[Weighed]) -> FailedTest | None:
         """None if the match is refused only for agreeing with a refused one."""
         match, limits = weighed.match, self.limits
         evidence = match.evidence
@@ -129,33 +103,7 @@ class Judge:
             return FailedTest("evidence of the track", weighed.log_odds, limits.min_score)
         return FailedTest("inlier score of a single match", decisive_score(match), limits.instant_score)
 
-    def _continues(self, earlier: Match, match: Match) -> bool:
-        old, new = earlier.edge, match.edge
-        steps = new.target.number - old.target.number
-        if steps < 1:
-            return False
-        along = new.source.number - old.source.number
-        nearby = abs(along) <= 2 + 2 * steps if steps <= MOST_MISSES + 1 else abs(along - steps) <= 2 + steps
-        nearby &= old.source.session_id == new.source.session_id
-        if not nearby and not (earlier.has_pose and match.has_pose):
-            return False
-        consistent = self._consistent(earlier, match, NEIGHBOURHOOD, strict=not nearby)
-        return nearby if consistent is None else consistent
-
-    def _consistent(self, first: Match, second: Match, reach: int | None, strict: bool = False) -> bool | None:
-        """None if no unbroken way joins their ends."""
-        old, new = first.edge, second.edge
-        between_matches = self._unbroken_way(new.source, old.source, reach)
-        between_queries = self._unbroken_way(new.target, old.target, reach)
-        if between_matches is None or between_queries is None:
-            return None
-        return pairwise_consistent(first, second, between_matches, between_queries, strict)
-
-    def _unbroken_way(self, start: KeyframeId, end: KeyframeId, reach: int | None) -> Prior | None:
-        prior = self.network.ways(start, [end], at_most=reach).prior(end)
-        return None if prior is None or prior.broken else prior
-
-    def _has_rival(self, best: _Weighed, gated: list[_Weighed]) -> bool:
+    def _has_rival(self, best: Weighed, gated: list[Weighed]) -> bool:
         """Whether another place passes the gate too, matches alike, and cannot be true as well."""
         own = best.match
         alike = (
@@ -166,9 +114,9 @@ class Judge:
             and each.log_odds >= RIVAL_SHARE * best.log_odds
             and coincidence(each.match) >= coincidence(own)
         )
-        return any(self._consistent(other, own, None) is False for other in alike)
+        return any(self._tracks.consistent(other, own) is False for other in alike)
 
-    def _challenge(self, vetoed: list[_Weighed]) -> tuple[_Weighed | None, list[Retraction]]:
+    def _challenge(self, vetoed: list[Weighed]) -> tuple[Weighed | None, list[Retraction]]:
         """A track that the gate refuses because of some loops replaces those, once it has more support."""
         rival = _strongest(vetoed)
         if rival is None or rival.track is None or self._has_rival(rival, vetoed):
@@ -184,47 +132,44 @@ class Judge:
     def _has_failed(verdict: Verdict, predicted: KeyframeId) -> bool:
         return any(each.match == predicted and each.reason == "few_inliers" for each in verdict.rejections)
 
-    def _publish(self, best: _Weighed, overrules: bool) -> list[Match]:
+    def _publish(self, best: Weighed, overrules: bool) -> list[Match]:
         """The match, after those of its track that waited for it."""
-        best.track = track = best.track or Track(best.match)
+        track = best.track or Track(best.match)
+        best.track = track
         number = best.match.edge.target.number
         loops = []
-        borne_out = number <= track.last.edge.target.number + 2 and (overrules or not track.refusals)
-        for earlier in track.pending if borne_out else ():
-            if earlier.edge.target.number > max(self._last_closed, number - MOST_LATE - 1):
-                loops.append(earlier if _strength(earlier) <= _strength(best.match) else _without_pose(earlier))
-        loops = [loop for loop in loops if loop.edge.source in self.network and loop.edge.target in self.network]
-        loops.append(_scored(best.match, best.log_odds))
-        if track not in self._run_of:
-            self._run_of[track] = self.runs.begin(best.match)
+        if track.is_borne_out_by(best.match) and (overrules or not track.refusals):
+            loops = [earlier for earlier in track.pending if self._may_still_publish(earlier, number)]
+        loops = [loop if strength(loop) <= strength(best.match) else _without_pose(loop) for loop in loops]
+        loops.append(best.scored)
+
+        track.run = track.run or self.runs.begin(best.match)
         for loop in loops:
-            self.runs.add(self._run_of[track], loop.edge.id)
+            self.runs.add(track.run, loop.edge.id)
         track.pending = []
-        track.confirmed = True
         self._last_closed = number
         return loops
 
-    def _extend_tracks(self, weighed: list[_Weighed]) -> None:
-        """Each track goes on with its best match."""
-        extended = []
-        for each in sorted(weighed, key=lambda each: (each.doubt is not None, -each.log_odds)):
-            track = each.track or Track(each.match)
-            if track in extended or each.log_odds <= 0:
-                continue
-            if each.doubt == "gate" and track.confirmed:  # One stray pose does not put a run in doubt.
-                track = Track(each.match)
-            extended.append(track)
-            if each.match.edge.target.number > track.last.edge.target.number + 2:  # What waits is no longer borne out.
-                track.pending = []
-            track.last = each.match
-            track.log_odds = each.log_odds
-            refused = each.doubt == "gate"
-            if refused != bool(track.refusals):
-                track.pending = []
-            track.refusals = track.refusals + 1 if refused else 0
-            if each.doubt and each.log_odds >= MIN_CONTRIBUTION * self.limits.min_score:
-                track.pending = [*track.pending[-MOST_LATE:], _scored(each.match, each.log_odds)]
-        self._tracks = list(dict.fromkeys(self._tracks + extended))
+    def _may_still_publish(self, earlier: Match, newest: int) -> bool:
+        edge = earlier.edge
+        is_in_time = edge.target.number > self._last_closed and edge.target.number >= newest - MOST_LATE
+        return is_in_time and edge.source in self.network and edge.target in self.network
+
+    def _into_another_pass(self, best: Weighed, gated: list[Weighed]) -> list[Match]:
+        """A second loop, where the place was passed twice before. It ties those two passes together as well."""
+
+        def is_of_another_pass(each: Weighed) -> bool:
+            one = best.match.edge.source
+            other = each.match.edge.source
+            return one.session_id != other.session_id or abs(one.number - other.number) > RESUME_WITHIN
+
+        second = _strongest([each for each in gated if each.match.has_pose and is_of_another_pass(each)])
+        if second is None or second.track is None or second.track.run is None:
+            return []
+        if not self._tracks.consistent(second.match, best.match):
+            return []
+        self.runs.add(second.track.run, second.match.edge.id)
+        return [second.scored]
 
 
 def graph_edge(loop: Match) -> Edge | None:
@@ -236,27 +181,19 @@ def graph_edge(loop: Match) -> Edge | None:
     return loop.edge.rotation_only()
 
 
-def _strength(match: Match) -> int:
-    return STRENGTH[match.constraint.kind]
-
-
-def _strongest(weighed: list[_Weighed]) -> _Weighed | None:
+def _strongest(weighed: list[Weighed]) -> Weighed | None:
     """Of those with enough evidence, one of the strongest kind: into another session if possible, then the best."""
 
-    def worth(each: _Weighed) -> tuple[int, bool, float]:
+    def worth(each: Weighed) -> tuple[int, bool, float]:
         edge = each.match.edge
-        return _strength(each.match), edge.source.session_id != edge.target.session_id, each.match.evidence.score
+        return strength(each.match), edge.source.session_id != edge.target.session_id, each.match.evidence.score
 
     return max((each for each in weighed if not each.doubt), key=worth, default=None)
 
 
-def _rejection(weighed: _Weighed, test: FailedTest | None) -> Rejection:
+def _rejection(weighed: Weighed, test: FailedTest | None) -> Rejection:
     loop = weighed.match.constraint
     return Rejection(loop.match.id, str(weighed.doubt), test, views=(loop.query.view, loop.match.view))
-
-
-def _scored(match: Match, log_odds: float) -> Match:
-    return replace(match, constraint=replace(match.constraint, score=log_odds))
 
 
 def _without_pose(match: Match) -> Match:

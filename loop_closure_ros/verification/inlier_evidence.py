@@ -16,6 +16,7 @@ FULL_QUALITY = 0.4  # A match that passes Lowe's ratio test at 0.6 counts whole.
 CHANCE_SCORE = 4.0  # Below it, a match says nothing with any type of features.
 PLAIN_CHANCE_SCORE = 20.0  # What a look-alike reaches with plain features.
 COVERED = 0.08  # Of the image's side: how far an inlier speaks for the features around it.
+ONE_OBJECT = 0.3  # Of the image's area: what a poster, a cart or a person may fill.
 
 
 def weigh_inliers(a: View, b: View, found: Correspondences, min_coverage: float) -> Evidence:
@@ -37,9 +38,22 @@ def weigh_inliers(a: View, b: View, found: Correspondences, min_coverage: float)
     coverage_b, repeatability_b, _ = _spread(
         surface_b, surface_a, there, here, np.ascontiguousarray(found.turn.T) / found.zoom**2
     )
-    needed = min_coverage * min(1, (repeatability_a + repeatability_b) / 2 / kind.full_repeatability)
-    shortfall = max(0.0, 1 - min(coverage_a, coverage_b) / needed) if needed else 0.0
-    return Evidence(float(score), float(chance), shortfall, overlap)
+    sharpness = (repeatability_a + repeatability_b) / 2 / kind.full_repeatability
+    uncovered = _missing(min(coverage_a, coverage_b), min_coverage * min(1, sharpness))
+    # Bare walls cannot speak against a match. So sharp inliers must also fill more of one image than an object would.
+    extent = max(_extent(surface_a, inliers.a), _extent(surface_b, inliers.b))
+    confined = _missing(extent, ONE_OBJECT * sharpness) if min_coverage else 0.0
+    return Evidence(float(score), float(chance), max(uncovered, confined), overlap)
+
+
+def _missing(share: float, needed: float) -> float:
+    return 1 - share / needed if share < needed else 0.0
+
+
+def _extent(surface: Surface, chosen: Array) -> float:
+    """The area of a rectangle over which points would have the covariance of these."""
+    x, y = (each[chosen] for each in surface.flattened())
+    return 12 * float(np.sqrt(max(0.0, np.linalg.det(np.cov(x, y)))))
 
 
 def _cells(surface: Surface) -> Array:

@@ -195,3 +195,31 @@ def test_a_place_loop_adds_nothing_to_a_graph_with_odometry():
     loop = drive(circuit(101)).direction(100, 0)
     assert not graph_edge(loop).has_position
     assert graph_edge(replace(loop, constraint=replace(loop.constraint, kind=Kind.PLACE))) is None
+
+
+def test_a_place_passed_twice_before_gets_a_loop_into_each_pass():
+    run = drive(circuit(210))
+    second_lap = [run.loop(query, query - 100) for query in range(100, 110)]
+    third_lap = [run.loop(query, query - back) for query in range(200, 210) for back in (100, 200)]
+    neighbours = [run.loop(query, query - 199, evidence=MODEST) for query in range(200, 210)]
+    judged = JudgedGraph().feed(run.changes(), second_lap + third_lap + neighbours)
+    assert ids(third_lap[2:]) <= judged.standing
+    assert not ids(neighbours) & judged.standing
+
+
+@pytest.mark.parametrize("closed_elsewhere", [False, True])
+def test_partial_views_resume_only_the_track_that_closed_the_last_loop(closed_elsewhere):
+    run = drive(circuit(140))
+    partial = MODEST._replace(shortfall=0.3)
+
+    def poseless(query, match, evidence):
+        loop = run.loop(query, match, evidence=evidence)
+        constraint = replace(loop.constraint, kind=Kind.PLACE, T_match_query=np.eye(4))
+        return replace(loop, constraint=constraint, scene_range=np.nan)
+
+    lapsed = [poseless(query, query - 100, DECISIVE) for query in range(100, 104)]
+    elsewhere = [poseless(query, query - 85, DECISIVE) for query in range(106, 110)] if closed_elsewhere else []
+    resumed = [poseless(query, query - 100, partial) for query in range(120, 125)]
+    judged = JudgedGraph().feed(run.changes(), lapsed + elsewhere + resumed)
+    assert ids(lapsed + elsewhere) <= judged.standing
+    assert bool(ids(resumed) & judged.standing) is not closed_elsewhere

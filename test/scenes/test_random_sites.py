@@ -13,7 +13,7 @@ from support.sites import hotel, warehouse
 
 from loop_closure_ros.simulation.routes import standing
 
-SEEDS = range(*map(int, os.environ.get("SITE_SEEDS", "0:4").split(":")))
+SEEDS = sorted({*range(*map(int, os.environ.get("SITE_SEEDS", "0:3").split(":"))), 27})  # 27 is pushed in a turn.
 
 
 def drawn(seed):

@@ -16,7 +16,7 @@ CASES = [
     ("gardens_night", "mono", 39.5, None),
     ("lip6_outdoor", "mono", 98, None),
     ("drone_village", "mono", 99.5, None),
-    ("courthouse", "mono", 88, None),
+    ("courthouse", "mono", 90, None),
     ("duplicates", "mono", 85, None),
 ]
 
