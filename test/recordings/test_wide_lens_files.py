@@ -11,6 +11,13 @@ INTRINSICS = (640, 480, 300, 301, 320, 240)
 MEI = Camera(*INTRINSICS, "mei", (1.5, -0.1, 0.2, 0.001, 0.002))
 DOUBLE_SPHERE = Camera(*INTRINSICS, "double_sphere", (-0.2, 0.6))
 EUCM = Camera(*INTRINSICS, "eucm", (0.6, 1.1))
+OMNIDIR = """\
+image_width: 640
+image_height: 480
+camera_matrix: [300, 0, 320, 0, 301, 240, 0, 0, 1]
+distortion_coefficients: [-0.1, 0.2, 0.001, 0.002]
+xi: 1.5
+"""
 VINS = """\
 %YAML:1.0
 ---
@@ -58,6 +65,8 @@ def read(tmp_path):
         (basalt("eucm", alpha=0.6, beta=1.1), EUCM),
         (basalt("ucm", alpha=0.6), Camera(*INTRINSICS, "eucm", (0.6, 1))),
         (VINS, MEI),
+        (OMNIDIR, MEI),
+        (kalibr("equirectangular", ""), Camera.panorama(640, 480)),
         ('Camera:\n  model: "equirectangular"\n  cols: 1920\n  rows: 960\n', Camera.panorama(1920, 960)),
         ('Camera.model: "equirectangular"\nCamera.cols: 1920\nCamera.rows: 960\n', Camera.panorama(1920, 960)),
     ],

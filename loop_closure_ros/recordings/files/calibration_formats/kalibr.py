@@ -40,6 +40,8 @@ def _kalibr_camera(document: Document, request: Request) -> Camera:
     """The intrinsics of the unified models begin with the coefficients of their shape."""
     projection = document.get("camera_model", "")
     family = lens_model(projection)
+    if family == "equirectangular":
+        return keys.named_camera(document, family, keys.size(document, request))
     shape_count = len(SHAPE_COEFFICIENTS.get(family, ()))
     intrinsics = numbers(document.get("intrinsics"), "intrinsics", shape_count + 4)
     size = keys.size(document, request)

@@ -17,13 +17,19 @@ MAX_BASELINE_METRES = 2.0  # OpenCV gives the baseline in the unit of the board'
 
 def read_ros(document: Document, request: Request) -> Calibration:
     """ROS's YAML and INI, an echoed CameraInfo, what OpenCV's calibration samples write, and a bare matrix."""
-    fisheye = document.get("fisheye_model") == "1"
+    model = keys.first(document, "distortion_model", "camera_model") or ""
+    distortion = list(keys.distortion(document))
+    if document.get("fisheye_model") == "1":
+        model = "fisheye"
+    elif "xi" in document and not model:  # From OpenCV's omnidir module.
+        model = "mei"
+        distortion = [*numbers(document["xi"], "xi", 1), *distortion]
     read = partial(
         from_matrices,
         keys.size(document, request),
         keys.first(document, *MATRIX_KEYS),
-        "fisheye" if fisheye else keys.first(document, "distortion_model", "camera_model") or "",
-        keys.distortion(document),
+        model,
+        distortion,
         keys.first(document, "rectification_matrix", "R", "r"),
         keys.first(document, "projection_matrix", "P", "p"),
     )
