@@ -27,10 +27,10 @@ NEIGHBOURHOOD = 0.06  # if they lie within this share of the image's side.
 
 STEREO_SIGMA_PIXELS = 0.3
 MAX_OFF_LINE_PIXELS = 1.0
-MAX_ROUND_TRIP_PIXELS = 0.7
-# OpenCV works through a window eight pixels at a time.
+MIN_CORRELATION = 0.9
+WINDOW = 8  # OpenCV works through a window eight pixels at a time.
 FLOW: dict[str, Any] = {
-    "winSize": (8, 8),
+    "winSize": (WINDOW, WINDOW),
     "maxLevel": 4,
     "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.03),
 }
@@ -95,7 +95,10 @@ def _from_depth(depth: Array, pixels: Array, sigmas: Array, per_range: Array) ->
 
 
 def _tracked(left: Array, right: Array, pixels: Array, guesses: Array) -> Array:
-    """Where each pixel of the left image lies in the right; NaN unless it tracks back to where it began."""
+    """Where each pixel of the left image lies in the right; NaN unless the two patches are alike.
+
+    That rejects as many mismatches as tracking back again does, at a small part of the cost.
+    """
     (mean, spread), (right_mean, right_spread) = cv2.meanStdDev(left), cv2.meanStdDev(right)
     gain = (spread.item() + 1) / (right_spread.item() + 1)  # The two cameras may expose differently.
     right = cv2.addWeighted(right, gain, right, 0, mean.item() - gain * right_mean.item())
@@ -104,6 +107,42 @@ def _tracked(left: Array, right: Array, pixels: Array, guesses: Array) -> Array:
     offsets = np.nan_to_num(guesses - pixels).astype(np.float32)
     flags = cv2.OPTFLOW_USE_INITIAL_FLOW
     there, found, _ = cv2.calcOpticalFlowPyrLK(left, right, pixels, pixels + offsets, flags=flags, **FLOW)
-    back, found_back, _ = cv2.calcOpticalFlowPyrLK(right, left, there, there - offsets, flags=flags, **FLOW)
-    good = np.logical_and(found, found_back)[:, 0] & (np.hypot(*(back - pixels).T) < MAX_ROUND_TRIP_PIXELS)
+    good = (found[:, 0] > 0) & (_correlations(left, right, pixels, there) > MIN_CORRELATION)
     return np.where(good[:, None], there, np.nan)
+
+
+@compiled
+def _correlations(left: Array, right: Array, left_pixels: Array, right_pixels: Array) -> Array:
+    """The zero-mean normalised cross-correlation of each pair of patches, or 0 if one leaves its image."""
+    correlations = np.zeros(len(left_pixels), np.float32)
+    a = np.empty(WINDOW * WINDOW, np.float32)
+    b = np.empty(WINDOW * WINDOW, np.float32)
+    for k in range(len(left_pixels)):
+        if _read_patch(left, left_pixels[k], a) and _read_patch(right, right_pixels[k], b):
+            ab = aa = bb = 0.0
+            for i in range(len(a)):
+                ab += a[i] * b[i]
+                aa += a[i] * a[i]
+                bb += b[i] * b[i]
+            correlations[k] = ab / np.sqrt(aa * bb)
+    return correlations
+
+
+@compiled
+def _read_patch(image: Array, centre: Array, patch: Array) -> bool:
+    """Fills `patch` by bilinear interpolation, less its mean. False if it does not lie within the image."""
+    x = centre[0] - (WINDOW - 1) / 2
+    y = centre[1] - (WINDOW - 1) / 2
+    if not (0 <= x < image.shape[1] - WINDOW and 0 <= y < image.shape[0] - WINDOW):
+        return False
+    column, row = int(x), int(y)
+    across, down = np.float32(x - column), np.float32(y - row)
+    for i in range(WINDOW):
+        upper = image[row + i, column:]
+        lower = image[row + i + 1, column:]
+        for j in range(WINDOW):
+            before = upper[j] + down * (np.float32(lower[j]) - upper[j])
+            after = upper[j + 1] + down * (np.float32(lower[j + 1]) - upper[j + 1])
+            patch[i * WINDOW + j] = before + across * (after - before)
+    patch -= patch.mean()
+    return True
