@@ -20,13 +20,20 @@ from loop_closure_ros.pixels import UNCHANGED, check_size, decode
 
 T = TypeVar("T")
 
-JPEG_QUALITY = 85
+BEST_QUALITY = 85
+USUAL_QUALITY = 50  # What a detailed image of 640 x 480 pixels gets from its budget.
+WORST_QUALITY = 25
+IMAGE_BUDGET = 19_000  # Bytes, for an image of up to so many pixels:
+BUDGET_PIXELS = 640 * 480
+SIZE_EXPONENT = 0.65  # A JPEG shrinks by about this power of its quantisation step.
 DEPTH_MAX_SIDE = 400
 DEPTH_UNIT = 0.001  # Metres. Depth is stored as its logarithm, so one scale serves a desk and a street.
 DEPTH_STEPS = 1000  # For each factor of e, which makes a step 0.1 %.
 JPEG_END = b"\xff\xd9"
 PNG_END = b"IEND\xaeB`\x82"
 CHECKSUM_BYTES = 4
+ZLIB_START = 0x78
+MAX_INFLATED_BYTES = 2**24
 NPY_PREFIX = 10  # The magic string, the version and two bytes of header length.
 
 
@@ -50,14 +57,44 @@ def pack_array(array: Array) -> bytes:
     return stream.getvalue() + _checksum(stream.getbuffer())
 
 
+def pack_deflated(array: Array) -> bytes:
+    """The .npy header, every number's first byte, every second byte and so on, as one zlib stream.
+
+    Each of those planes gets a Huffman code of its own, since exponents and the zeros of rounding are much alike.
+    """
+    packed = pack_array(array)[:-CHECKSUM_BYTES]
+    start = _header_length(packed)
+    planes = np.frombuffer(packed, np.uint8)[start:].reshape(-1, array.itemsize).T
+    deflater = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY)
+    parts = (packed[:start], *(plane.tobytes() for plane in planes))
+    return b"".join(deflater.compress(part) + deflater.flush(zlib.Z_BLOCK) for part in parts) + deflater.flush()
+
+
+def _unpack_deflated(blob: bytes) -> Array:
+    inflater = zlib.decompressobj()
+    try:
+        packed = inflater.decompress(blob, MAX_INFLATED_BYTES)
+    except zlib.error as error:
+        raise ValueError(f"an array does not inflate: {error}") from error
+    if not inflater.eof or inflater.unused_data:
+        raise ValueError("an array does not end with its stream")
+    start = _header_length(packed)
+    shape, dtype = _array_layout(packed[:start])
+    planes = np.frombuffer(packed, np.uint8)[start:].reshape(dtype.itemsize, math.prod(shape))
+    return planes.T.flatten().view(dtype).reshape(shape)
+
+
 def unpack_array(blob: bytes) -> Array:
+    """From `pack_array` or `pack_deflated`."""
+    if blob and blob[0] == ZLIB_START:
+        return _unpack_deflated(blob)
     (array,) = unpack_arrays(blob)
     return array
 
 
 def unpack_arrays(blob: bytes) -> list[Array]:
     """One or more, one after the other. An array that format 1 wrote has no checksum."""
-    start = NPY_PREFIX + int.from_bytes(blob[NPY_PREFIX - 2 : NPY_PREFIX], "little")
+    start = _header_length(blob)
     shape, dtype = _array_layout(blob[:start])
     count = math.prod(shape)
     end = start + count * dtype.itemsize
@@ -66,6 +103,10 @@ def unpack_arrays(blob: bytes) -> list[Array]:
         raise ValueError("an array does not match its checksum")
     array = np.frombuffer(memoryview(blob)[start:end], dtype).reshape(shape).copy()
     return [array, *unpack_arrays(rest)] if rest else [array]
+
+
+def _header_length(blob: bytes) -> int:
+    return NPY_PREFIX + int.from_bytes(blob[NPY_PREFIX - 2 : NPY_PREFIX], "little")
 
 
 def _checksum(data: memoryview) -> bytes:
@@ -102,7 +143,35 @@ def unpack_camera(text: str) -> Camera:
 
 
 def pack_image(image: Array) -> bytes:
-    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1].tobytes()
+    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, BEST_QUALITY))[1].tobytes()
+
+
+def _optimised_jpeg(image: Array, quality: int) -> bytes:
+    options = cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1
+    return cv2.imencode(".jpg", image, options)[1].tobytes()
+
+
+def pack_image_in_budget(image: Array) -> bytes:
+    """At about the best quality that fits. What goes is the finest detail, and features are found in smaller copies."""
+    budget = IMAGE_BUDGET * max(1, image.size / BUDGET_PIXELS)
+    quality = USUAL_QUALITY
+    jpeg = _optimised_jpeg(image, quality)
+    fitting = _quality_for(0.95 * budget / len(jpeg), quality)
+    if fitting >= quality + 10:
+        finer = _optimised_jpeg(image, fitting)
+        return finer if len(finer) <= budget else jpeg
+    while len(jpeg) > budget and quality > WORST_QUALITY:
+        quality = _quality_for(0.95 * budget / len(jpeg), quality)
+        jpeg = _optimised_jpeg(image, quality)
+    return jpeg
+
+
+def _quality_for(size_ratio: float, quality: int) -> int:
+    """The quality that changes a JPEG's size by about this ratio. The steps are libjpeg's, in percent."""
+    step = 5000 / quality if quality < 50 else 200 - 2 * quality
+    step /= size_ratio ** (1 / SIZE_EXPONENT)
+    wanted = 5000 / step if step > 100 else 100 - step / 2
+    return min(max(int(wanted), WORST_QUALITY), BEST_QUALITY)
 
 
 def unpack_image(blob: bytes) -> Array:

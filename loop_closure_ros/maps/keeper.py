@@ -11,6 +11,7 @@ from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.maps.culling import marginalised, surest_anchor
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.named_places import hand_over_places
+from loop_closure_ros.maps.rows import rounded
 from loop_closure_ros.records.edges import Edge, EdgeId, EdgeKind, GraphChange
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import LoopConstraint, Retraction
@@ -69,10 +70,10 @@ class MapKeeper:
         """Write a keyframe with what its step changed, in one transaction."""
         newest = {view.pose.view: view for view in views}
         with self.file.atomically():
-            self.file.add(keyframe, views, descriptions)
+            self.file.add(keyframe, list(map(rounded, views)), descriptions)
             for view in deepened:
                 if view.pose.id in self.file:
-                    self.file.set_inverse_depths(view)
+                    self.file.set_inverse_depths(rounded(view))
             for pose in change.keyframes[:-1]:
                 self.file.set_mount(pose)
                 view = newest[pose.view]

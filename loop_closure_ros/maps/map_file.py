@@ -20,6 +20,7 @@ from loop_closure_ros.maps import rows
 from loop_closure_ros.maps.database import Database
 from loop_closure_ros.maps.encoding import (
     pack_array,
+    pack_deflated,
     pack_image,
     pack_matrix,
     unpack_array,
@@ -134,6 +135,11 @@ class MapFile:
     def image(self, keyframe: KeyframeId, view: int | None = None) -> Array:
         view = self._view_pose(keyframe, view).view
         return self._read_one(lambda image, *_: unpack_image(image), rows.IMAGES, keyframe, view)
+
+    def has_range_images(self, view: ViewId) -> bool:
+        """Whether it has depth or a right image. None of its images is read."""
+        query = "SELECT depth NOT NULL OR right_image NOT NULL FROM view_images WHERE keyframe = ? AND view = ?"
+        return self._read_one(bool, query, *view)
 
     def jpeg(self, keyframe: KeyframeId, view: int | None = None) -> bytes:
         view = self._view_pose(keyframe, view).view
@@ -302,12 +308,12 @@ class MapFile:
         with self._database.transaction() as sql:
             _put(sql, "view_features", *key, *rows.feature_columns(features))
             if features.inverse_depths is not None:
-                _put(sql, "inverse_depths", *key, pack_array(features.inverse_depths))
+                _put(sql, "inverse_depths", *key, pack_deflated(features.inverse_depths))
 
     def set_inverse_depths(self, view: View) -> None:
         if view.features.inverse_depths is not None:
             with self._database.transaction() as sql:
-                depths = pack_array(view.features.inverse_depths)
+                depths = pack_deflated(view.features.inverse_depths)
                 _put(sql, "inverse_depths", self._row(view.pose.id), view.pose.view, self._features, depths)
             self.remember(replace(view, pose=self._view_pose(*view.pose.view_id)))
 

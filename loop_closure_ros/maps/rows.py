@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from sys import intern
 from typing import Any
@@ -14,8 +15,10 @@ from loop_closure_ros.maps.encoding import (
     optional,
     pack_array,
     pack_camera,
+    pack_deflated,
     pack_depth,
     pack_image,
+    pack_image_in_budget,
     pack_matrix,
     unpack_array,
     unpack_camera,
@@ -34,6 +37,8 @@ Columns = tuple[Any, ...]
 _unpack_mount = lru_cache(maxsize=64)(unpack_matrix)
 
 
+PIXEL_STEPS = 16
+MANTISSA_STEPS = np.array([2**12, 2**6], np.float32)  # Of an inverse depth, and of its standard deviation.
 POSITIONS_PER_VIEW = 100  # In `preceding_images`, which has no column for the view.
 POSES = """SELECT id, robot, session, number, frame, stamp, T_odom_body, views.T_body_camera, odom_frame, body_frame,
     view FROM keyframes LEFT JOIN views ON keyframe = id ORDER BY id, view"""
@@ -72,7 +77,20 @@ def view_columns(view: View) -> Columns:
 
 
 def feature_columns(features: Features) -> Columns:
-    return tuple(map(pack_array, (features.pixels, features.sigmas, narrowed(features.descriptors))))
+    """Float descriptors would hardly shrink, and take long to inflate."""
+    pack = pack_deflated if features.descriptors.dtype == np.uint8 else pack_array
+    return pack_deflated(features.pixels), pack_deflated(features.sigmas), pack(narrowed(features.descriptors))
+
+
+def rounded(view: View) -> View:
+    """To far less than its noise, which leaves bytes of zeros that take no room in a map."""
+    features = view.features
+    pixels = np.rint(features.pixels * PIXEL_STEPS) / PIXEL_STEPS
+    inverse_depths = features.inverse_depths
+    if inverse_depths is not None:
+        mantissas, exponents = np.frexp(inverse_depths)
+        inverse_depths = np.ldexp(np.rint(mantissas * MANTISSA_STEPS) / MANTISSA_STEPS, exponents)
+    return replace(view, features=replace(features, pixels=pixels, inverse_depths=inverse_depths))
 
 
 def read_features(kind: str, pixels: bytes, sigmas: bytes, descriptors: bytes, depths: bytes | None) -> Features:
@@ -102,8 +120,10 @@ def read_edge(poses: Mapping[int, KeyframePose], source: int, target: int, *colu
 
 
 def image_columns(keyframe: Keyframe) -> Columns:
+    """A stereo pair keeps its finest detail, since depth is made from it. Beside depth, a budget would save little."""
+    is_mono = keyframe.right is None and keyframe.depth is None
     return (
-        pack_image(keyframe.image),
+        pack_image_in_budget(keyframe.image) if is_mono else pack_image(keyframe.image),
         optional(pack_depth, keyframe.depth),
         optional(pack_image, keyframe.right),
         optional(pack_camera, keyframe.right_camera),

@@ -69,7 +69,7 @@ class GridMapper:
         """Without odometry, nothing says which way is up."""
         scans = []
         for pose in self.map.view_poses(keyframe):
-            if pose.T_odom_body is None:
+            if pose.T_odom_body is None or not self.map.has_range_images(pose.view_id):
                 continue
             cloud = cloud_of(self.map.keyframe(*pose.view_id))
             if cloud is not None:

@@ -1,7 +1,7 @@
 """The interface of a place-recognition method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.parameters.config import Config
@@ -17,6 +17,7 @@ class Backend(ABC):
     """
 
     feature_types: tuple[str, ...] = ()  # The values of `features.type` that it works with; empty for any.
+    stored_rows: int | None = None  # If `add` reads only a description's first rows, the map keeps only so many.
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -32,6 +33,9 @@ class Backend(ABC):
     @abstractmethod
     def describe(self, keyframe: Keyframe, features: Features) -> Array:
         """Describe a keyframe, without changing the index."""
+
+    def stored_parts(self, descriptions: Sequence[Array]) -> list[Array]:
+        return [each if self.stored_rows is None else each[: self.stored_rows] for each in descriptions]
 
     @abstractmethod
     def add(self, description: Array) -> None:

@@ -169,10 +169,11 @@ class PlaceIndex:
             for description in descriptions:
                 backend.add(description)
             if not self._map.read_only:
-                self._map.set_descriptions(keyframe, descriptions)
+                self._map.set_descriptions(keyframe, backend.stored_parts(descriptions))
         if not self._map.read_only:
             for keyframe in {pose.id for pose in self._map.poses()}.difference(self.keyframes, self._map.damaged):
-                self._map.set_descriptions(keyframe, [backend.describe(*sample) for sample in self._samples(keyframe)])
+                descriptions = [backend.describe(*sample) for sample in self._samples(keyframe)]
+                self._map.set_descriptions(keyframe, backend.stored_parts(descriptions))
             config = backend.config
             self._map.set_properties(features=config.feature_kind, backend=config.backend, identity=backend.identity())
             self._map.set_model(state)

@@ -163,7 +163,8 @@ class PlaceStage:
         view, *others = (view_with_depths(self.map, *each) for each in view_ids)
         images, *other_images = (self.map.keyframe(*each) for each in view_ids)
         images = replace(images, others=tuple(other_images))
-        return Prepared(images, view, described=(self.backend, descriptions), others=others)
+        is_whole = self.backend.stored_rows is None
+        return Prepared(images, view, described=(self.backend, descriptions) if is_whole else None, others=others)
 
     def propose(self, prepared: Prepared, among: Array | bool = True) -> LoopCandidates:
         """Search the index, and the graph around the predicted pose. `among` is a mask of the slots."""
@@ -201,7 +202,7 @@ class PlaceStage:
         keyframe = prepared.view.pose.id
         if not self._keeper.is_mapping or keyframe in self.map:
             return
-        descriptions = self._descriptions(prepared)
+        descriptions = self.backend.stored_parts(self._descriptions(prepared))
         deepened = [] if prepared.tracked is None else prepared.tracked.deepened
         with self.cpu("store"):
             self._keeper.store(prepared.keyframe, prepared.views, descriptions, prepared.change, deepened)

@@ -13,6 +13,7 @@ class Wrapper(Backend):
     def __init__(self, inner: Backend) -> None:
         super().__init__(inner.config)
         self.inner = inner
+        self.stored_rows = inner.stored_rows
 
     def identity(self) -> str:
         return self.inner.identity()

@@ -22,6 +22,8 @@ NEIGHBOUR_SHARE = 0.3
 
 
 class Voting(Backend):
+    stored_rows = STORED
+
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._tables = HashTables()
