@@ -17,6 +17,7 @@ from loop_closure_ros.intake.stage import CameraStage
 from loop_closure_ros.localisation.guesses import ROUGH
 from loop_closure_ros.localisation.offline import OfflineLocaliser
 from loop_closure_ros.maps.placement import starting_poses
+from loop_closure_ros.outputs.history import FrameLog, keyframe_spool, loop_spool
 from loop_closure_ros.overlap import ahead
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.cascade.merging import merged_candidates, merged_verdict
@@ -24,7 +25,7 @@ from loop_closure_ros.places.stage import PlaceStage, Prepared
 from loop_closure_ros.profiler import Profiler
 from loop_closure_ros.recordings.arrays import events_from_arrays
 from loop_closure_ros.records.inputs import Event, Frame, Pixels
-from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, SessionId
+from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 from loop_closure_ros.records.localisation import Region, Status
 from loop_closure_ros.records.loops import LoopCandidates, LoopConstraint, Verdict
 from loop_closure_ros.threads import limit_threads
@@ -44,10 +45,10 @@ class Pipeline:
 
     def __init__(self, config: Config | None = None, observer: Observer | None = None) -> None:
         self.config = config = config or Config()
-        self.keyframes: list[KeyframePose] = []
-        self.loops: list[LoopConstraint] = []  # As published, the retracted ones too.
+        self.keyframes = keyframe_spool()
+        self.loops = loop_spool()  # As published, the retracted ones too.
         self.retracted: dict[str, str] = {}  # The reason, by constraint id.
-        self._frames: list[KeyframePose] = []
+        self._frames = FrameLog()
         self._observer = observer
         with ExitStack() as resources:
             self.cpu = resources.enter_context(closing(Profiler()))
@@ -55,7 +56,7 @@ class Pipeline:
                 limit_threads(config.threads)
                 self.place = resources.enter_context(closing(PlaceStage(config)))
                 lookout = Lookout(lambda: self._localiser.retry())
-                self.camera = CameraStage(config, self.place.next_session(config.robot), self._frames.append, lookout)
+                self.camera = CameraStage(config, self.place.next_session(config.robot), self._frames.add, lookout)
                 self.verification = VerificationStage(config.verification)
                 self.graph = self._restored_graph() if config.graph.enabled else None
                 self._localiser: OfflineLocaliser = OfflineLocaliser(config, self.camera, self.place, self.graph)
@@ -132,11 +133,12 @@ class Pipeline:
 
         A session without any gives the keyframes that tracking has placed, as poses of the optical frame.
         """
-        frames, keyframes = _by_session(self._frames), _by_session(self.keyframes)
+        frames = self._frames.by_session()
+        keyframes = _by_session(self.keyframes)
         stamps: list[int] = []
         poses: list[Pose] = []
         for session in sorted(frames.keys() | keyframes.keys()):
-            stamps_and_poses = session_trajectory(frames.get(session, []), keyframes.get(session, []), self.corrected)
+            stamps_and_poses = session_trajectory(frames.get(session), keyframes.get(session, []), self.corrected)
             stamps += stamps_and_poses[0]
             poses += stamps_and_poses[1]
         return stamps, poses
@@ -206,7 +208,8 @@ class Pipeline:
 
         loops = [loop.constraint for loop in decision.loops]
         self.keyframes.append(prepared.view.pose)
-        self.loops += loops
+        for loop in loops:
+            self.loops.append(loop)
         self.retracted.update((each.constraint_id, each.reason) for each in decision.retractions)
         if self._observer is not None:
             self._observer(prepared, candidates, replace(verdict, rejections=verdict.rejections + decision.rejections))
@@ -241,5 +244,5 @@ class Pipeline:
                 setattr(owner, method, self.cpu.charged(activity, getattr(owner, method)))
 
 
-def _by_session(poses: Iterable[KeyframePose]) -> dict[SessionId, list[KeyframePose]]:
-    return {session: list(group) for session, group in groupby(poses, lambda pose: pose.id.session_id)}
+def _by_session(poses: Iterable[KeyframePose]) -> dict[int, list[KeyframePose]]:
+    return {session: list(group) for session, group in groupby(poses, lambda pose: pose.id.session)}

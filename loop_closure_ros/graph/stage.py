@@ -11,6 +11,7 @@ import numpy as np
 from loop_closure_ros.geometry.drift import MIN_SIGMA_METRES, MIN_SIGMA_RADIANS
 from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose, adjoint, between, inverse, isotropic, propagated
 from loop_closure_ros.geometry.similarity import rigid, scale_of, to_pose
+from loop_closure_ros.graph.culled import CulledPoses
 from loop_closure_ros.graph.estimator import Estimator
 from loop_closure_ros.graph.frames import STUB_KEYFRAMES, owner_of_map
 from loop_closure_ros.graph.levelling import Levelling
@@ -29,7 +30,6 @@ class PoseGraphStage:
 
     def __init__(self, parameters: GraphParameters, keep_history: bool = False) -> None:
         self.counts: Counter[str] = Counter()
-        self._keep_history = keep_history
         self._levelling = Levelling(parameters.dof)
         self._estimator = Estimator(self.counts)
         self._keyframes: dict[KeyframeId, KeyframePose] = {}
@@ -37,7 +37,7 @@ class PoseGraphStage:
         self._edges: dict[EdgeId, Edge] = {}  # As given.
         self._fixed: dict[KeyframeId, Pose] = {}  # T_map_body in a read-only map.
         self._stored: Mapping[KeyframeId, Pose] = {}
-        self._culled: dict[KeyframeId, tuple[KeyframeId, Pose]] = {}  # The anchor, and T_anchor_body.
+        self._culled = CulledPoses() if keep_history else None
         self._owner: SessionId | None = None
         self._relevel = False
 
@@ -121,9 +121,8 @@ class PoseGraphStage:
     def pose(self, keyframe: KeyframeId) -> Pose | None:
         """T_map_body."""
         T_keyframe_body = IDENTITY
-        while keyframe in self._culled:
-            keyframe, T_anchor_keyframe = self._culled[keyframe]
-            T_keyframe_body = T_anchor_keyframe @ T_keyframe_body
+        if self._culled is not None and keyframe not in self._keyframes:
+            keyframe, T_keyframe_body = self._culled.resolve(keyframe)
         if keyframe in self._fixed:
             return self._fixed[keyframe] @ T_keyframe_body
         if keyframe not in self._estimator.roots:
@@ -286,8 +285,8 @@ class PoseGraphStage:
     def _cull(self, culled: tuple[Culled, ...]) -> None:
         for keyframe, anchor in culled:
             T_map_body, T_map_anchor = self.pose(keyframe), self.pose(anchor)
-            if self._keep_history and T_map_body is not None and T_map_anchor is not None:
-                self._culled[keyframe] = anchor, between(T_map_anchor, T_map_body)
+            if self._culled is not None and T_map_body is not None and T_map_anchor is not None:
+                self._culled.add(keyframe, anchor, between(T_map_anchor, T_map_body))
             if keyframe in self._estimator.roots:
                 self._estimator.remove_node(keyframe)
                 del self._sessions[keyframe.session_id][keyframe]

@@ -11,14 +11,15 @@ from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
 
 
 def session_trajectory(
-    frames: Sequence[KeyframePose], keyframes: Sequence[KeyframePose], corrected: Callable[[KeyframeId], Pose | None]
+    frames: tuple[list[int], Array] | None,
+    keyframes: Sequence[KeyframePose],
+    corrected: Callable[[KeyframeId], Pose | None],
 ) -> tuple[list[int], list[Pose]]:
-    """Stamps and T_map_body of the `frames`, which have odometry, or if there are none of the keyframes."""
+    """Stamps and T_map_body of the `frames`, given as stamps and T_odom_body, or else of the keyframes."""
     placed = [(keyframe, pose) for keyframe in keyframes if (pose := corrected(keyframe.id)) is not None]
-    if not frames:
+    if frames is None:
         return [keyframe.stamp for keyframe, _ in placed], [pose for _, pose in placed]
-    stamps = [frame.stamp for frame in frames]
-    poses = np.array([frame.T_odom_body for frame in frames])
+    stamps, poses = frames
     corrections = {
         each.stamp: pose @ inverse(each.T_odom_body) for each, pose in placed if each.T_odom_body is not None
     }

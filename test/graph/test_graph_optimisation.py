@@ -142,7 +142,8 @@ def test_frames_between_keyframes_are_corrected_without_a_jump():
     kept = [replace(each, id=each.id._replace(number=each.id.number // 5)) for each in run.keyframes[::5]]
     sparse = replace(run, truth=run.truth[::5], keyframes=kept, edges=odometry_edges(kept))
     stage = feed(make_stage(), sparse.changes(), sparse.revisits())
-    poses = np.array(session_trajectory(run.keyframes, kept, stage.pose)[1])
+    frames = [each.stamp for each in run.keyframes], np.array([each.T_odom_body for each in run.keyframes])
+    poses = np.array(session_trajectory(frames, kept, stage.pose)[1])
     np.testing.assert_allclose(poses[::5], list(stage.poses().values()), atol=1e-9)
     errors = np.linalg.inv(np.linalg.inv(poses[:-1]) @ poses[1:]) @ np.linalg.inv(run.truth[:-1]) @ run.truth[1:]
     assert max(map(distance, errors)) < 0.01

@@ -92,7 +92,7 @@ def _measure(case: Case, launched: float) -> Result:
         "first_keyframe_s": judged[0] - launched,
         "peak_mb": _peak_megabytes(),
     }
-    return Result(figures, [pose.frame for pose in pipeline.keyframes], pipeline.loops)
+    return Result(figures, [pose.frame for pose in pipeline.keyframes], list(pipeline.loops))
 
 
 def _peak_megabytes() -> float:
