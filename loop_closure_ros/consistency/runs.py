@@ -21,6 +21,11 @@ MIN_FAILURES = 4  # Predicted views in a row. A passer-by hides fewer.
 class Run:
     is_join: bool
     loops: list[EdgeId] = field(default_factory=list)
+    culled: int = 0  # Further loops, which have gone with their keyframes.
+
+    @property
+    def support(self) -> int:
+        return len(self.loops) + self.culled
 
 
 class Runs:
@@ -48,7 +53,7 @@ class Runs:
 
     @property
     def _support(self) -> int:
-        return sum(len(run.loops) for run in self._since_join)
+        return sum(run.support for run in self._since_join)
 
     def begin(self, match: Match) -> Run:
         prior = match.prior
@@ -68,12 +73,14 @@ class Runs:
 
     def forget(self, loop: EdgeId) -> None:
         """The loop's keyframe is culled. It still counts for its run."""
-        self._run_of.pop(loop, None)
+        if run := self._run_of.pop(loop, None):
+            run.loops.remove(loop)
+            run.culled += 1
 
     def remove(self, loop: EdgeId) -> None:
         if run := self._run_of.pop(loop, None):
             run.loops.remove(loop)
-            self._since_join = [run for run in self._since_join if run.loops]
+            self._since_join = [run for run in self._since_join if run.support]
 
     def note_failure(self) -> list[Retraction]:
         """A view that the loops predict has not matched. A join falls when it has failed more often than it held."""
@@ -100,8 +107,8 @@ class Runs:
             crossed = [self._run_of[loop] for loop in ways.loops_on(match) if loop in self._run_of]
             if not crossed:
                 return []
-            runs.append(min(crossed, key=lambda run: len(run.loops)))
-            if sum(len(run.loops) for run in runs) >= support:
+            runs.append(min(crossed, key=lambda run: run.support))
+            if sum(run.support for run in runs) >= support:
                 return []
             ways = ways_without(runs)
         for suspect in runs[:-1]:
