@@ -45,6 +45,12 @@ class Judge:
     def is_following(self, match: Match) -> bool:
         return any(track.last is match and track.log_odds >= self.limits.min_score for track in self._tracks)
 
+    def would_close(self, verdict: Verdict) -> bool:
+        """Whether one of the matches has enough evidence, and passes the gate."""
+        self._tracks.forget_old(verdict.query, self._last_closed)
+        weighed = (self._tracks.weigh(match, self.limits) for match in verdict.matches)
+        return any(each.doubt is None and self._passes(each) for each in weighed)
+
     def decide(self, verdict: Verdict, predicted: KeyframeId | None) -> Decision:
         """`predicted` is a candidate that should have matched, if the loops that stand are true."""
         self._tracks.forget_old(verdict.query, self._last_closed)

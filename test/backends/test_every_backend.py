@@ -18,6 +18,7 @@ ON_FEATURES = [
     ("vlad", {}),
     ("vlad", {"vlad__depth": 3, "vlad__normalisation": "sqrt"}),
     ("fisher", {"fisher__components": 4}),
+    ("pooled", {}),
 ]
 CONFIGS = [
     *(configured(name, features__type=kind, **more) for name, more in ON_FEATURES for kind in ("orb", "sift")),

@@ -10,8 +10,6 @@ GRID = 4, 3  # Columns and rows.
 
 
 class Pooled(DenseBackend):
-    feature_types = "edgepoint2", "aliked", "sift"
-
     def describe(self, keyframe: Keyframe, features: Features) -> Array:
         return pooled(features, keyframe.image.shape[::-1])
 
@@ -21,5 +19,8 @@ def pooled(features: Features, size: tuple[int, ...]) -> Array:
     positions = features.pixels / size * GRID - 0.5
     across, down = ((1 - np.abs(positions[:, axis] - np.arange(GRID[axis])[:, None])).clip(0) for axis in (0, 1))
     weights = (down[:, None] * across).astype(np.float32)
-    centred = features.descriptors - features.descriptors.sum(axis=0) / max(1, len(features))
+    vectors = features.descriptors
+    if vectors.dtype == np.uint8:
+        vectors = np.unpackbits(vectors, axis=1).astype(np.float32)
+    centred = vectors - vectors.sum(axis=0) / max(1, len(features))
     return whole_image(unit(weights @ centred).ravel(), features)

@@ -18,7 +18,9 @@ def needs_fallback(proposed: LoopCandidates, verdict: Verdict, session: Session)
     judge = session.judge
     if any(match.evidence.score >= judge.limits.min_score for match in verdict.matches):
         return False
-    return is_lost(proposed) or bool(overlapping(proposed, session.tracker.scene_range))
+    if not is_lost(proposed) and not overlapping(proposed, session.tracker.scene_range):
+        return False
+    return not judge.would_close(verdict)
 
 
 def overlapping(proposed: LoopCandidates, scene_range: float) -> list[KeyframeId]:
