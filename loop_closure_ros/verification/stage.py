@@ -28,10 +28,7 @@ class VerificationStage:
     def verify(self, proposed: LoopCandidates) -> Verdict:
         matches, rejections = [], []
         for looks in _most_promising_first(proposed):
-            results = [
-                verify_pair(proposed.query_of(candidate), candidate, first_look, proposed.setup, self.limits)
-                for candidate, first_look in looks
-            ]
+            results = list(self._verified(looks, proposed))
             found = joined_matches([result for result in results if isinstance(result, Match)], proposed)
             if isinstance(results[0], Rejection) and not found:
                 rejections.append(results[0])
@@ -42,6 +39,14 @@ class VerificationStage:
         self.counts.update(keyframes=1, matches=len(matches))
         self.counts.update(f"rejected.{rejection.reason}" for rejection in rejections)
         return Verdict(proposed.query.pose.id, tuple(matches), tuple(rejections))
+
+    def _verified(self, looks: Looks, proposed: LoopCandidates) -> Iterator[Match | Rejection]:
+        """Where one pair of views has too few inliers, those that promise less are not tried."""
+        for candidate, first_look in looks:
+            result = verify_pair(proposed.query_of(candidate), candidate, first_look, proposed.setup, self.limits)
+            yield result
+            if isinstance(result, Rejection) and result.reason == "few_inliers":
+                return
 
     def _settles(self, match: Match, candidate: Candidate) -> bool:
         """Whether no other candidate can be a rival, or give a better kind of loop."""
