@@ -164,8 +164,11 @@ class Tracker:
         by_odometry = camera_motion(step.older, step.newer)
         sighting, _ = self.scale.sighting(visual, view, by_odometry, self.scene_range, self.checks.errors)
         step = replace(step, sighting=sighting)
+        judgement = judge_step(step, self.noise)
+        if judgement.kind is StepKind.UNVERIFIED:  # The odometry alone would vouch for a broken step on the way.
+            return []
         self._history.steps.append(step)
-        return step_edges(step, self.noise)
+        return step_edges(step, self.noise, judgement)
 
     def _witness(self, reference: Reference, view: View, matches: Matches) -> Tracked | None:
         """None if the images show no motion from the reference."""

@@ -56,6 +56,15 @@ def test_a_carried_robot_notices_and_recovers(hall_map, tmp_path, read_only):
     assert pipeline.counts["camera"]["sessions"] == 1
 
 
+def test_a_robot_that_is_carried_back_is_not_misled_by_its_last_view_from_before(hall_map):
+    trip = Trip.along(stretch(1 + 19 / LAP, 6))
+    first, *rest = stretch(1 + 4 / LAP, 19)
+    trip.carry(first, felt_metres=0.3).drive(rest)
+    with opened(hall_map) as pipeline:
+        found = statuses(pipeline, trip.frames())
+    assert max(trip.error(index, found[index].T_map_body) for index in range(10, len(trip))) < 0.2
+
+
 def test_behind_a_covered_lens_the_covariance_grows_and_holds_the_truth(hall_map):
     trip = Trip.along(stretch(1.1, 6)).drive(stretch(1.1 + 6 / LAP, 20), covered=True).drive(stretch(1.1 + 26 / LAP, 4))
     with opened(hall_map) as pipeline:
