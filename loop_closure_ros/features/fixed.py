@@ -15,7 +15,7 @@ from loop_closure_ros.records.keyframes import Features
 
 THUMBNAIL = (32, 24)
 CHANGED_LEVELS = 0.3  # Of the thumbnail's standard deviation.
-CHANGED_SHARE = 0.25
+CHANGED_SHARE = 0.15  # A shift by one shake changes up to so much, and a bonnet may hide most of the rest.
 REMEMBERED_VIEWS, COMPARED_VIEWS = 16, 4
 MAX_DISTANCE = 0.28  # Between descriptors. Loose, since a projector's dots lie on another background each time.
 MAX_SHAKE = 0.016  # Of the image's side.
@@ -44,10 +44,11 @@ class FixedFeatures:
         thumbnail = cv2.resize(sampled, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
         mean, spread = cv2.meanStdDev(thumbnail)
         thumbnail = (thumbnail - mean.item()) / (spread.item() + 1)
+        tolerance = _tolerance(thumbnail)
         others = [
             seen
             for other, old, seen in self._views
-            if abs(number - other) >= self._least_apart and _differ(old, thumbnail)
+            if abs(number - other) >= self._least_apart and _differ(old, thumbnail, tolerance)
         ]
         fixed = np.zeros(len(features), bool)
         for seen in others[:COMPARED_VIEWS]:  # The scene has moved most since the older ones.
@@ -67,8 +68,14 @@ class FixedFeatures:
         return cv2.dilate(area.reshape(GRID, GRID).view(np.uint8), np.ones((3, 3))).ravel() > 0
 
 
-def _differ(a: Array, b: Array) -> bool:
-    return bool(np.count_nonzero(cv2.absdiff(a, b) > CHANGED_LEVELS) > CHANGED_SHARE * a.size)
+def _tolerance(thumbnail: Array) -> Array:
+    """What each pixel may change by in the same scene. A scene that has moved by no more than a shake is the same."""
+    slope = cv2.morphologyEx(thumbnail, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) / 2
+    return CHANGED_LEVELS + MAX_SHAKE * thumbnail.size**0.5 * slope
+
+
+def _differ(a: Array, b: Array, tolerance: Array) -> bool:
+    return bool(np.count_nonzero(cv2.absdiff(a, b) > tolerance) > CHANGED_SHARE * a.size)
 
 
 @compiled

@@ -47,3 +47,12 @@ def test_an_overlay_loses_its_features_and_the_scene_keeps_its_own():
 def test_a_camera_at_rest_keeps_its_features():
     fixed, features = FixedFeatures(), detect(picture(0), None, 1000)
     assert [len(fixed.removed(picture(0), features)) for _ in range(10)] == [len(features)] * 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_camera_that_creeps_keeps_its_features(seed):
+    fixed = FixedFeatures()
+    for pixels in range(30):
+        image = np.roll(picture(seed), pixels, axis=1)
+        found = detect(image, None, 1000)
+        assert len(fixed.removed(image, found)) > 0.8 * len(found)
