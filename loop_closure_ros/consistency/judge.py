@@ -89,9 +89,12 @@ class Judge:
     def _passes(self, weighed: Weighed) -> bool:
         """A match that agrees with a refused one shows the same look-alike, even if it is too vague to be refused."""
         match = weighed.match
+        track = weighed.track
         binding = match.prior is not None and not match.prior.broken
-        if binding and weighed.track is not None and weighed.track.refusals and not coincidence(match):
-            return False
+        if binding and track is not None and track.refusals and not coincidence(match):
+            is_more_precise = match.has_pose and not track.last.has_pose
+            if not is_more_precise:
+                return False
         return passes_gate(match, match.prior, self.limits.max_drift)
 
     def _failed_test(self, weighed: Weighed, gated: list[Weighed]) -> FailedTest | None:

@@ -15,7 +15,7 @@ from loop_closure_ros.records.keyframes import Features
 
 THUMBNAIL = (32, 24)
 CHANGED_LEVELS = 0.3  # Of the thumbnail's standard deviation.
-CHANGED_SHARE = 0.15  # A shift by one shake changes up to so much, and a bonnet may hide most of the rest.
+CHANGED_SHARE = 0.25
 REMEMBERED_VIEWS, COMPARED_VIEWS = 16, 4
 MAX_DISTANCE = 0.28  # Between descriptors. Loose, since a projector's dots lie on another background each time.
 MAX_SHAKE = 0.016  # Of the image's side.
@@ -69,13 +69,17 @@ class FixedFeatures:
 
 
 def _tolerance(thumbnail: Array) -> Array:
-    """What each pixel may change by in the same scene. A scene that has moved by no more than a shake is the same."""
+    """What each pixel may change by if the scene moves by one shake."""
     slope = cv2.morphologyEx(thumbnail, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) / 2
     return CHANGED_LEVELS + MAX_SHAKE * thumbnail.size**0.5 * slope
 
 
 def _differ(a: Array, b: Array, tolerance: Array) -> bool:
-    return bool(np.count_nonzero(cv2.absdiff(a, b) > tolerance) > CHANGED_SHARE * a.size)
+    """Whether much has changed, and mostly by more than a shake explains, as it does for a robot that creeps."""
+    change = cv2.absdiff(a, b)
+    changed = np.count_nonzero(change > CHANGED_LEVELS)
+    unexplained = np.count_nonzero(change > tolerance)
+    return bool(changed > CHANGED_SHARE * a.size and unexplained > changed / 2)
 
 
 @compiled

@@ -16,7 +16,7 @@ FULL_QUALITY = 0.4  # A match that passes Lowe's ratio test at 0.6 counts whole.
 CHANCE_SCORE = 4.0  # Below it, a match says nothing with any type of features.
 PLAIN_CHANCE_SCORE = 20.0  # What a look-alike reaches with plain features.
 COVERED = 0.08  # Of the image's side: how far an inlier speaks for the features around it.
-ONE_OBJECT = 0.3  # Of the image's area: what a poster, a cart or a person may fill.
+ONE_OBJECT = 1 / 3  # Of the image's usable area: what a poster, a cart or a person may fill.
 
 
 def weigh_inliers(a: View, b: View, found: Correspondences, min_coverage: float) -> Evidence:
@@ -42,7 +42,8 @@ def weigh_inliers(a: View, b: View, found: Correspondences, min_coverage: float)
     uncovered = _missing(min(coverage_a, coverage_b), min_coverage * min(1, sharpness))
     # Bare walls cannot speak against a match. So sharp inliers must also fill more of one image than an object would.
     extent = max(_extent(surface_a, inliers.a), _extent(surface_b, inliers.b))
-    confined = _missing(extent, ONE_OBJECT * sharpness) if min_coverage else 0.0
+    one_object = ONE_OBJECT * _usable_area(surface_a, surface_b)
+    confined = _missing(extent, one_object * sharpness) if min_coverage else 0.0
     return Evidence(float(score), float(chance), max(uncovered, confined), overlap)
 
 
@@ -52,8 +53,14 @@ def _missing(share: float, needed: float) -> float:
 
 def _extent(surface: Surface, chosen: Array) -> float:
     """The area of a rectangle over which points would have the covariance of these."""
-    x, y = (each[chosen] for each in surface.flattened())
-    return 12 * float(np.sqrt(max(0.0, np.linalg.det(np.cov(x, y)))))
+    x, y = surface.flattened()
+    return 12 * float(np.sqrt(max(0.0, np.linalg.det(np.cov(x[chosen], y[chosen])))))
+
+
+def _usable_area(a: Surface, b: Surface) -> float:
+    """That of the box around both views' keypoints, which leaves out a bonnet or a mask but hardly a bare wall."""
+    width, height = np.ptp(np.hstack([a.flattened(), b.flattened()]), axis=1)
+    return min(1.0, float(width * height))
 
 
 def _cells(surface: Surface) -> Array:

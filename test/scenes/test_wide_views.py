@@ -108,7 +108,7 @@ def test_a_panorama_takes_no_aisle_for_its_twin_from_either_end():
     outcome = run(small(scene=scene, route=route, camera=PANORAMA))
     outcome.assert_nothing_wrong()
     assert not outcome.misplaced()
-    assert len(outcome.metric) >= 10
+    assert len(outcome.metric) >= 20
     assert outcome.pipeline.counts["place"]["rejected.gate"] > 20
 
 
