@@ -12,7 +12,6 @@ from loop_closure_ros.geometry.poses import UNMEASURED, Array, Pose, between, di
 from loop_closure_ros.localisation.hints import distances_outside
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.placement import frames_of_sessions, map_poses
-from loop_closure_ros.maps.views import sound_view
 from loop_closure_ros.parameters.verification import VerificationParameters
 from loop_closure_ros.records.keyframes import KeyframeId, SessionId, View
 from loop_closure_ros.records.localisation import Localisation, Region
@@ -24,11 +23,13 @@ RIVAL_METRES = 1.0  # Further apart than the errors of two loops and the map bet
 
 
 class Index(Protocol):
-    """What relocalisation needs of the place stage's index."""
+    """What relocalisation needs of an index, of the usual features or of the fallback."""
 
     keyframes: list[KeyframeId]
 
     def similarities(self, description: Array, searchable: Array) -> Array: ...
+
+    def view(self, keyframe: KeyframeId, number: int) -> View | None: ...
 
 
 class Placed(NamedTuple):
@@ -68,18 +69,18 @@ def relocalise(
     found = []
     for query, description in zip(queries, descriptions, strict=True):
         similarity = np.where(searchable, index.similarities(description, searchable), 0)
-        for candidate in _candidates(similarity, index.keyframes, placement.map):
+        for candidate in _candidates(similarity, index, placement.map):
             match = verify_pair(query, candidate, prematch(query, candidate.view), SetupErrors(), limits)
             if isinstance(match, Match) and is_decisive(match, limits):
                 found.append(_localisation(match, placed[candidate.view.pose.id]))
     return _best(found, frames) if found else None
 
 
-def _candidates(similarity: Array, keyframes: Sequence[KeyframeId], map_file: MapFile) -> Iterator[Candidate]:
+def _candidates(similarity: Array, index: Index, map_file: MapFile) -> Iterator[Candidate]:
     """Every view of the most similar keyframes."""
     for slot in np.argsort(-similarity, kind="stable")[:CANDIDATES]:
-        for pose in map_file.view_poses(keyframes[slot]) if similarity[slot] > 0 else ():
-            view = sound_view(map_file, *pose.view_id)
+        for pose in map_file.view_poses(index.keyframes[slot]) if similarity[slot] > 0 else ():
+            view = index.view(*pose.view_id)
             if view is not None:
                 yield Candidate(view, float(similarity[slot]))
 

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from loop_closure_ros.features.depth import with_features
 from loop_closure_ros.features.extraction import Extractor
-from loop_closure_ros.features.fixed import FixedFeatures
+from loop_closure_ros.features.fixed import COMPARED_VIEWS, FixedFeatures
 from loop_closure_ros.maps.map_file import CACHED_VIEWS, MapFile
 from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframePose, SessionId, View, ViewId
 
-OTHER_SCENE = 16  # Keyframes. Between nearer ones, what lies straight ahead would seem to travel with the camera.
+OTHER_SCENE = 8  # Keyframes. Between nearer ones, what lies straight ahead would seem to travel with the camera.
 
 
 class OtherFeatures:
@@ -43,6 +45,10 @@ class OtherFeatures:
             return with_features(view, features)
         return replace(view, features=features)
 
+    def unless_damaged(self, view: View) -> View | None:
+        """As `converted`, but None if the keyframe's image or features are damaged."""
+        return self._map.unless_damaged(lambda _: self.converted(view), view.pose.id)
+
     def extracted(self, view: View, images: Keyframe, keep: bool = True) -> View:
         """A view, stored or new, with features from its image."""
         pose = view.pose
@@ -54,7 +60,7 @@ class OtherFeatures:
         return view
 
     def _fixed_features(self, pose: KeyframePose) -> FixedFeatures:
-        """The two ends of the session show which features travel with the camera.
+        """A few keyframes from all over the session show which features travel with the camera.
 
         Sessions are kept apart, since one view in another light would seem to be fixed all over.
         """
@@ -62,9 +68,10 @@ class OtherFeatures:
         if camera not in self._fixed:
             fixed = self._fixed[camera] = FixedFeatures(OTHER_SCENE)
             session = [each.id for each in self._map.poses() if each.id.session_id == pose.id.session_id]
-            for end in (*session[:1], *session[-1:]):
-                if any(each.view == pose.view for each in self._map.view_poses(end)):
-                    images = self._map.unless_damaged(partial(self._map.keyframe, view=pose.view), end)
+            ranks = np.linspace(0, len(session) - 1, min(len(session), COMPARED_VIEWS)).astype(int)
+            for sample in (session[rank] for rank in ranks):
+                if any(each.view == pose.view for each in self._map.view_poses(sample)):
+                    images = self._map.unless_damaged(partial(self._map.keyframe, view=pose.view), sample)
                     if images is not None:
                         self._extractor.extract(images, fixed)
         return self._fixed[camera]

@@ -9,11 +9,12 @@ import numpy as np
 from loop_closure_ros.errors import DamagedMapError
 from loop_closure_ros.geometry.poses import Array, Pose
 from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.maps.views import sound_view
 from loop_closure_ros.places.backend import Backend, Sample
 from loop_closure_ros.places.registry import filtered, make_backend
 from loop_closure_ros.places.view_pairs import ViewPair
 from loop_closure_ros.places.wrapper import Wrapper
-from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose
+from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, View
 
 MAX_TRAINING_KEYFRAMES = 2000
 MOUNT_STEPS = 3  # To which a camera's axis is rounded, so that mounts which hardly differ count once.
@@ -102,6 +103,10 @@ class PlaceIndex:
 
     def view_poses(self, slot: int) -> list[KeyframePose]:
         return self._map.view_poses(self.keyframes[slot])
+
+    def view(self, keyframe: KeyframeId, number: int) -> View | None:
+        """None if it is damaged."""
+        return sound_view(self._map, keyframe, number)
 
     def similarities(self, description: Array, searchable: Array) -> Array:
         """Of each keyframe to this view alone."""

@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from loop_closure_ros.consistency.judge import Judge, graph_edge
 from loop_closure_ros.features.extraction import Extractor
@@ -18,7 +17,7 @@ from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.other_features import OtherFeatures
 from loop_closure_ros.maps.placement import remember_graph_parameters
 from loop_closure_ros.maps.rows import loop_ends
-from loop_closure_ros.maps.views import sound_view, view_with_depths
+from loop_closure_ros.maps.views import view_with_depths
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.backend import Backend
 from loop_closure_ros.places.cascade.cascade import Cascade
@@ -61,6 +60,7 @@ class Prepared:
     described: tuple[Backend, list[Array]] | None = None  # Kept from searching to storing, unless the back end changes.
     similarity: Array | None = None  # To each searchable keyframe, once searched.
     searchable: Array | None = None  # Which slots those were.
+    again: LoopCandidates | None = None  # With the fallback features, if it came to them.
     others: list[View] = field(default_factory=list)  # Those of `keyframe.others`.
 
     @property
@@ -184,7 +184,7 @@ class PlaceStage:
         found = proposals(prepared.views, session, self._retrieval, search, searchable, count)
         session.has_odometry = query.T_odom_body is not None
         session.predicted = next((each.keyframe for each in found if each.predicted), None)
-        candidates = candidates_of(found, partial(sound_view, self.map))
+        candidates = candidates_of(found, self._retrieval.index.view)
         self.counts.update(keyframes=1, candidates=len(candidates))
         return LoopCandidates(prepared.view, candidates, session.tracker.errors, tuple(prepared.others))
 
@@ -193,9 +193,9 @@ class PlaceStage:
         if self._cascade is None or prepared.searchable is None:
             return None
         session = self._session_of(verdict.query)
-        second = self._cascade.propose(prepared.keyframe, first, verdict, session, prepared.searchable)
-        self.counts["fallbacks"] += second is not None
-        return second
+        prepared.again = self._cascade.propose(prepared.keyframe, first, verdict, session, prepared.searchable)
+        self.counts["fallbacks"] += prepared.again is not None
+        return prepared.again
 
     def store(self, prepared: Prepared) -> None:
         """When this returns, the keyframe is on the disk and may be acknowledged."""
@@ -275,10 +275,12 @@ class PlaceStage:
                 self.map.set_corrected(poses)
 
     def relocalise(self, prepared: Prepared, near: Region | None = None) -> Localisation | None:
-        """Search the whole map for one keyframe, trusting no odometry. None if not found. Changes nothing."""
+        """Search the whole map for one keyframe, trusting no odometry. None if not found."""
         index = self._retrieval.index
         descriptions = self._descriptions(prepared)
         found = relocalise(prepared.views, descriptions, index, self._placement, self.config.verification, near)
+        if found is None and self._cascade is not None:
+            found = self._cascade.relocalise(prepared.keyframe, prepared.views, self._placement, near)
         self.counts["relocalised" if found else "not relocalised"] += 1
         return found
 

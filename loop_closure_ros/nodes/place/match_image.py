@@ -19,7 +19,12 @@ def match_image(map_file: MapFile, loop: LoopConstraint, query: Prepared) -> Ima
     grey = np.zeros((max(len(old), len(new)), old.shape[1] + new.shape[1]), np.uint8)
     grey[: len(old), : old.shape[1]], grey[: len(new), old.shape[1] :] = old, new
     picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
-    starts, ends = matched_pixels(map_file.view(*loop.match.view_id), query.views[shown])
+    views = map_file.view(*loop.match.view_id), query.views[shown]
+    if query.again is not None:
+        for candidate in query.again.candidates:
+            if candidate.view.pose.view_id == loop.match.view_id:
+                views = candidate.view, query.again.query_of(candidate)
+    starts, ends = matched_pixels(*views)
     lines = np.stack([starts, np.add(ends, (old.shape[1], 0))], axis=1).round().astype(np.int32)
     cv2.polylines(picture, list(lines), False, GREEN, 1, cv2.LINE_AA)
     caption = f"{loop.match.frame} - {loop.query.frame}: {loop.kind.value}, {loop.inliers} inliers"
