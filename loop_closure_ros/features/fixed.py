@@ -33,7 +33,7 @@ class FixedFeatures:
     """
 
     def __init__(self, least_apart: int = 0) -> None:
-        """Keyframes whose numbers are less far apart count as one scene."""
+        """Keyframes whose numbers are less far apart are not compared."""
         self._least_apart = least_apart
         self._views: deque[tuple[int, Array, Features]] = deque(maxlen=REMEMBERED_VIEWS)
         self._counts = np.zeros((GRID, GRID, 2))  # Of the features that moved, and of those that at most shook.
@@ -45,18 +45,15 @@ class FixedFeatures:
         mean, spread = cv2.meanStdDev(thumbnail)
         thumbnail = (thumbnail - mean.item()) / (spread.item() + 1)
         tolerance = _tolerance(thumbnail)
-        others = [
-            seen
-            for other, old, seen in self._views
-            if abs(number - other) >= self._least_apart and _differ(old, thumbnail, tolerance)
-        ]
+        differing = [(other, seen) for other, old, seen in self._views if _differ(old, thumbnail, tolerance)]
+        others = [seen for other, seen in differing if abs(number - other) >= self._least_apart]
         fixed = np.zeros(len(features), bool)
         for seen in others[:COMPARED_VIEWS]:  # The scene has moved most since the older ones.
             pairs = _near(features.pixels, MAX_SHAKE * image.size**0.5, seen.pixels)
             alike = descriptor_distances(features.descriptors, seen.descriptors, pairs) < MAX_DISTANCE
             fixed[pairs[alike, 0]] = True
         cells = (features.pixels * (GRID / width, GRID / height)).astype(int).clip(0, GRID - 1) @ (1, GRID)
-        if len(others) == len(self._views):
+        if len(differing) == len(self._views):
             self._views.append((number, thumbnail, features))
             counts = np.bincount(2 * cells + fixed, minlength=self._counts.size)
             self._counts = MEMORY * self._counts + counts.reshape(self._counts.shape)

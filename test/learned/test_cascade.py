@@ -98,7 +98,6 @@ def test_one_keyframe_is_relocalised_at_night(day, day_map):
     assert abs(found[1].loop.match.frame - 14) <= 2
 
 
-@pytest.mark.xfail
 def test_a_pattern_that_travels_with_the_camera_joins_no_sessions(tmp_path):
     """Each session sees its own side of the hall, and starts without knowing the pattern."""
     dots = cv2.GaussianBlur((np.random.default_rng(0).random((240, 320)) < 0.006).astype(np.float32), (0, 0), 1.0)
