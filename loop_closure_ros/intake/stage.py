@@ -282,7 +282,8 @@ class CameraStage:
             for shot in shots
             if shot in moved and selectors[shot.frame.view].differs(shot.thumbnail, shot.T_odom_camera, parameters)
         )
-        if not certain and not any(differing):
+        asking = None if certain else next(differing, None)
+        if not certain and asking is None:
             self.counts["same view"] += 1
             return None
         for shot in shots:
@@ -291,7 +292,7 @@ class CameraStage:
             self._triggers.served()
             pose = self._restamped(pose, trigger, lead)
         if len(lead.rig) > 1:
-            shots = self._rig_views.clear(shots)
+            shots = self._rig_views.clear(shots, asking)
         first, *others = (self._equipped(shot, pose) for shot in sorted(shots, key=lambda shot: shot.frame.view))
         return replace(first, others=tuple(others))
 

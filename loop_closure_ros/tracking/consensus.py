@@ -40,7 +40,12 @@ def consensus(testimonies: Sequence[Testimony]) -> Testimony:
     if not measured:
         return min(testimonies, key=_uselessness)
     measured.sort(key=lambda edge: (edge.step is not StepKind.CONFIRMED, edge.covariance[:3, :3].trace()))
-    group = max(([other for other in measured if _agree(edge, other)] for edge in measured), key=len)
+    group: list[Edge] = []
+    for edge in measured:
+        agreeing = [other for other in measured if other is edge or _agree(edge, other)]
+        group = max(group, agreeing, key=len)
+        if len(group) == len(measured):
+            break
 
     S_source_target, covariance = group[0].S_source_target, group[0].covariance
     for edge in group[1:]:

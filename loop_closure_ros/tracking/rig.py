@@ -94,6 +94,8 @@ class _Camera:
     def _edge(self, edge: Edge) -> Edge:
         _, T_source_then = self._given[edge.source]
         _, T_target_then = self._given[edge.target]
+        if T_source_then is T_target_then is IDENTITY:
+            return edge
         S_source_target = T_source_then @ edge.S_source_target @ inverse(T_target_then)
         covariance = propagated(adjoint(T_target_then), edge.covariance)
         return replace(edge, S_source_target=S_source_target, covariance=covariance)

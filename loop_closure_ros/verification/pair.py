@@ -20,8 +20,14 @@ HOPELESS_PREMATCH = 0.3  # Less than one unambiguous match.
 
 
 def verify_pair(
-    query: View, candidate: Candidate, first_look: Prematch, setup: SetupErrors, limits: VerificationParameters
+    query: View,
+    candidate: Candidate,
+    first_look: Prematch,
+    setup: SetupErrors,
+    limits: VerificationParameters,
+    supporting: bool = False,
 ) -> Match | Rejection:
+    """A `supporting` pair only adds to what another of a rig's views has shown, and so gets less effort."""
     view = candidate.view
     rejection = partial(Rejection, view.pose.id, views=(query.pose.view, view.pose.view))
     # The pre-match saves time on unlikely candidates. It misses views from another distance, so not on expected ones.
@@ -41,7 +47,7 @@ def verify_pair(
         limit = MAX_ZOOM if abs(found.zoom) > 1 else 1 / MAX_ZOOM
         test = FailedTest("ratio of image scales", abs(found.zoom), limit)
         return rejection("distant_view", test, pixels)
-    if evidence.shortfall and len(found.inliers.a) >= MANY_POINTS:
+    if evidence.shortfall and len(found.inliers.a) >= MANY_POINTS and not supporting:
         shortfall = _shortfall_of_every_match(query, view, found, limits)
         evidence = evidence._replace(shortfall=min(evidence.shortfall, shortfall))
 
@@ -49,7 +55,8 @@ def verify_pair(
     if len(inliers.a) < FEW_POINTS and query.camera is not None:
         inliers = max(inliers, rematched(query, view, found), key=lambda matches: len(matches.a))
     ambiguity = evidence.chance / CHANCE_SCORE  # Repeated texture also matches one period along.
-    pose = loop_pose(view, query, inliers.select(slice(MOST_POINTS)), setup, ambiguity)
+    most_points = MOST_POINTS // 2 if supporting else MOST_POINTS
+    pose = loop_pose(view, query, inliers.select(slice(most_points)), setup, ambiguity)
     constraint = LoopConstraint(
         query.pose, view.pose, pose.kind, pose.T_match_query, pose.covariance, len(inliers.a), evidence.score
     )

@@ -42,10 +42,14 @@ class VerificationStage:
 
     def _verified(self, looks: Looks, proposed: LoopCandidates) -> Iterator[Match | Rejection]:
         """Where one pair of views has too few inliers, those that promise less are not tried."""
+        supporting = False
         for candidate, first_look in looks:
-            result = verify_pair(proposed.query_of(candidate), candidate, first_look, proposed.setup, self.limits)
+            query = proposed.query_of(candidate)
+            result = verify_pair(query, candidate, first_look, proposed.setup, self.limits, supporting)
             yield result
-            if isinstance(result, Rejection) and result.reason == "few_inliers":
+            if isinstance(result, Match):
+                supporting |= result.constraint.kind is Kind.METRIC and not result.evidence.shortfall
+            elif result.reason == "few_inliers":
                 return
 
     def _settles(self, match: Match, candidate: Candidate) -> bool:

@@ -79,13 +79,13 @@ class RigViews:
                 self._report(shot, f"is stamped over {milliseconds} ms from the others, which takes odometry")
         return joined
 
-    def clear(self, shots: Sequence[Shot]) -> list[Shot]:
+    def clear(self, shots: Sequence[Shot], differing: Shot | None) -> list[Shot]:
         """At least one. A camera that is covered or frozen shows nothing, or the same while the others' views move.
 
-        Such a view would match itself anywhere.
+        Such a view would match itself anywhere. `differing` is known to have changed.
         """
         textured = [shot for shot in shots if not shot.thumbnail.blank]
-        moving = [shot for shot in textured if self._has_changed(shot)]
+        moving = [shot for shot in textured if shot is differing or self._has_changed(shot)]
         if not moving:
             return [shot for shot in textured if self._left_out[shot.frame.view] < PERSISTENT] or list(shots)
         for shot in shots:
