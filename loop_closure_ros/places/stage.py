@@ -31,7 +31,7 @@ from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, SessionId, 
 from loop_closure_ros.records.localisation import Assessment, Localisation, Region
 from loop_closure_ros.records.loops import Decision, LoopCandidates, Retraction, Verdict
 from loop_closure_ros.stopwatch import Stopwatch
-from loop_closure_ros.tracking.rig import RigTracked, RigTracker
+from loop_closure_ros.tracking.rig import BLIND, RigTracked, RigTracker
 
 NOT_OF_THE_INDEX = (
     "keyframes",
@@ -154,7 +154,11 @@ class PlaceStage:
         if tracked.invalidates_loops:
             runs = session.judge.runs
             self._take_back(runs.retractions(runs.all(), "it rests on a set-up that has proved wrong"))
-        self._report_findings(session, session.tracker.findings())
+        findings = session.tracker.findings()
+        self._report_findings(session, findings)
+        for robot, subject in list(self.findings):
+            if robot == session.id[0] and subject.endswith(BLIND) and subject not in findings:
+                del self.findings[robot, subject]
 
     def recall(self, keyframe: KeyframeId) -> Prepared:
         """A stored keyframe, ready for `propose`."""

@@ -245,8 +245,7 @@ class RigTracker:
         starts = [self._previous, None if pose.T_odom_body is None else self._last_with_odometry]
         steps = {(start.id, pose.id): self._step(start, pose) for start in starts if start is not None}
         for ends, step in steps.items():
-            unseen = Testimony.of(step_edges(step, OdometryNoise(self._parameters)))
-            self._testimonies[ends] = {NO_CAMERA: unseen}
+            self._testimonies[ends] = {NO_CAMERA: Testimony.of(step_edges(step, OdometryNoise(self._parameters)))}
         return list(steps)
 
     def _note(self, ends: Ends, camera: int, testimony: Testimony, newest: KeyframePose) -> bool:

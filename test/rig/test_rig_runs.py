@@ -15,6 +15,12 @@ WAY_BACK = set(range(len(RETURN_TRIP) - len(BACK), len(RETURN_TRIP)))
 HALF_WAY = len(RETURN_TRIP) // 2
 
 
+def share_closed(pipeline, drive, T_body_frame=None):
+    count = len(closed(pipeline, drive, T_body_frame=T_body_frame) & WAY_BACK)
+    print(f"{count} of {len(WAY_BACK)} frames of the way back")
+    return count / len(WAY_BACK)
+
+
 @pytest.mark.parametrize(
     "options",
     [{}, {"drift": None, "depth": True}, {"drift": Drift(scale_error=0.3), "depth": True}],
@@ -24,7 +30,7 @@ def test_front_and_rear_40_ms_apart_close_the_way_back(options):
     drive = rig(**options)
     pipeline = run(drive.events())
     T_body_frame = None if drive.odometry else drive.scenario.T_body_camera
-    assert len(closed(pipeline, drive, T_body_frame=T_body_frame) & WAY_BACK) >= 0.9 * len(BACK)
+    assert share_closed(pipeline, drive, T_body_frame) >= 0.9
     assert {(loop.query.view, loop.match.view) for loop in pipeline.loops} >= {(0, 1), (1, 0)}
     assert not [subject for _, subject in pipeline.place.findings if subject != "scale"]
     assert not pipeline.camera.troubles.current()
@@ -42,10 +48,19 @@ def test_a_camera_that_fails_half_way_costs_only_its_own_view_and_is_named(caplo
     }
     drive = rig(seed=1)
     pipeline = run(failing(drive, view, HALF_WAY, images.get(cover)))
-    assert len(closed(pipeline, drive) & WAY_BACK) >= 0.8 * len(BACK)
+    assert share_closed(pipeline, drive) >= 0.8
     assert pipeline.counts["camera"]["sessions"] == 1
     assert caplog.messages
     assert all(f"camera{view}" in message and said in message for message in caplog.messages)
+
+
+def test_a_camera_that_sees_again_is_no_longer_reported(caplog):
+    random = np.random.default_rng(0)
+    drive = rig(OUT[:24])
+    noisy = failing(drive, 1, 4, lambda: random.integers(0, 60, (240, 320), np.uint8))
+    events = [bad if bad.stamp < drive.stamps[18] else good for bad, good in zip(noisy, drive.events(), strict=True)]
+    assert not run(events).place.findings
+    assert "camera1 sees nothing" in caplog.text
 
 
 def test_a_wrong_mount_is_found_and_mended_for_its_own_camera():

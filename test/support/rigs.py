@@ -1,5 +1,6 @@
 """Simulated rigs, and how well a run on one did."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,7 @@ TURNED_BACK = RETURN_TRIP[-len(BACK) :]
 
 
 def rig(route=RETURN_TRIP, others=(REAR,), seed=0, **options):
+    seed += int(os.environ.get("SCENE_SEED", 0))
     return simulate(Scenario(route=route, camera=FRONT, rate=5.0, rig=others, **options), seed)
 
 
@@ -43,6 +45,7 @@ def failing(simulation, view, first, image=None):
 def closed(pipeline, simulation, matched=None, T_body_frame=None):
     """The frames with a metric loop, after a check that none is wrong. `matched` is the drive that made the map."""
     frames = set()
+    worst = np.zeros(2)
     for loop in pipeline.loops:
         T_world_match = (matched or simulation).truth_at(loop.match.stamp)
         T_world_query = simulation.truth_at(loop.query.stamp)
@@ -52,5 +55,7 @@ def closed(pipeline, simulation, matched=None, T_body_frame=None):
         assert loop.kind is Kind.PLACE or np.degrees(angle(error)) < 5
         if loop.kind is Kind.METRIC:
             assert distance(error) < 0.3
+            worst = np.maximum(worst, (distance(error), np.degrees(angle(error))))
             frames.add(round(np.interp(loop.query.stamp, simulation.stamps, range(simulation.frames))))
+    print(f"largest error {worst[0]:.2f} m and {worst[1]:.1f} degrees")
     return frames
