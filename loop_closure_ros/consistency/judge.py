@@ -25,7 +25,12 @@ class Judge:
         self.limits = limits
         self.runs = Runs()
         self._tracks = Tracks(network)
-        self._last_closed = -1  # The number of the keyframe that closed the last loop.
+        self._last_loop: Match | None = None
+
+    @property
+    def _last_closed(self) -> int:
+        """The number of the keyframe that closed the last loop."""
+        return -1 if self._last_loop is None else self._last_loop.edge.target.number
 
     @property
     def is_in_doubt(self) -> bool:
@@ -71,10 +76,7 @@ class Judge:
         for each in vetoed:
             each.doubt = None if each is best else "gate"
 
-        loops = []
-        if best:
-            *earlier, loop = self._publish(best, overrules=best in vetoed)
-            loops = [*earlier, *self._into_another_pass(best, gated), loop]
+        loops = self._publish(best, gated) if best else []
         self._tracks.extend(weighed, self.limits)
         rejections = tuple(_rejection(each, self._failed_test(each, gated)) for each in weighed if each.doubt)
         return Decision(tuple(loops), tuple(retractions), rejections)
@@ -141,38 +143,51 @@ class Judge:
     def _has_failed(verdict: Verdict, predicted: KeyframeId) -> bool:
         return any(each.match == predicted and each.reason == "few_inliers" for each in verdict.rejections)
 
-    def _publish(self, best: Weighed, overrules: bool) -> list[Match]:
-        """The match, after those of its track that waited for it."""
+    def _publish(self, best: Weighed, gated: list[Weighed]) -> list[Match]:
+        """The match, after the earlier ones that waited for it."""
+        late = self._confirmed_late(best, gated)
         track = best.track or Track(best.match)
         best.track = track
-        number = best.match.edge.target.number
-        loops = []
-        if track.is_borne_out_by(best.match) and (overrules or not track.refusals):
-            loops = [earlier for earlier in track.pending if self._may_still_publish(earlier, number)]
-        loops = [loop if strength(loop) <= strength(best.match) else _without_pose(loop) for loop in loops]
-        loops.append(best.scored)
-
         track.run = track.run or self.runs.begin(best.match)
-        for loop in loops:
-            self.runs.add(track.run, loop.edge.id)
         track.pending = []
-        self._last_closed = number
-        return loops
+        for loop in [*late, best.match]:
+            self.runs.add(track.run, loop.edge.id)
+        self._last_loop = best.match
+        return [*late, *self._into_another_pass(best, gated), best.scored]
+
+    def _confirmed_late(self, best: Weighed, gated: list[Weighed]) -> list[Match]:
+        """Earlier matches that the best one bears out, or another that is as sure and agrees with it."""
+        witnesses = [each for each in gated if not each.doubt and each is not best]
+        newest = best.match.edge.target.number
+        by_keyframe: dict[KeyframeId, Match] = {}
+        for witness in [best, *witnesses]:
+            waiting = self._tracks.waiting_for(witness, overrules=witness not in gated)
+            waiting = [earlier for earlier in waiting if self._may_still_publish(earlier, newest)]
+            if waiting and witness is not best and not self._tracks.consistent(witness.match, best.match):
+                continue
+            for earlier in waiting:
+                is_checked = strength(earlier) <= strength(witness.match)
+                by_keyframe.setdefault(earlier.edge.target, earlier if is_checked else _without_pose(earlier))
+        return [by_keyframe[keyframe] for keyframe in sorted(by_keyframe)]
 
     def _may_still_publish(self, earlier: Match, newest: int) -> bool:
+        """Each keyframe gets one loop into a pass, and loops come in the order of their keyframes."""
         edge = earlier.edge
-        is_in_time = edge.target.number > self._last_closed and edge.target.number >= newest - MOST_LATE
-        return is_in_time and edge.source in self.network and edge.target in self.network
+        if (
+            edge.target.number < newest - MOST_LATE
+            or edge.source not in self.network
+            or edge.target not in self.network
+        ):
+            return False
+        if self._last_loop is not None and edge.target == self._last_loop.edge.target:
+            return _are_of_two_passes(earlier, self._last_loop) and edge.id not in self.runs
+        return edge.target.number > self._last_closed
 
     def _into_another_pass(self, best: Weighed, gated: list[Weighed]) -> list[Match]:
         """A second loop, where the place was passed twice before. It ties those two passes together as well."""
-
-        def is_of_another_pass(each: Weighed) -> bool:
-            one = best.match.edge.source
-            other = each.match.edge.source
-            return one.session_id != other.session_id or abs(one.number - other.number) > RESUME_WITHIN
-
-        second = _strongest([each for each in gated if each.match.has_pose and is_of_another_pass(each)])
+        second = _strongest(
+            [each for each in gated if each.match.has_pose and _are_of_two_passes(each.match, best.match)]
+        )
         if second is None or second.track is None or second.track.run is None:
             return []
         if not self._tracks.consistent(second.match, best.match):
@@ -188,6 +203,12 @@ def graph_edge(loop: Match) -> Edge | None:
     if loop.constraint.kind is Kind.PLACE and loop.constraint.query.T_odom_body is not None:
         return None
     return loop.edge.rotation_only()
+
+
+def _are_of_two_passes(first: Match, second: Match) -> bool:
+    one = first.edge.source
+    other = second.edge.source
+    return one.session_id != other.session_id or abs(one.number - other.number) > RESUME_WITHIN
 
 
 def _strongest(weighed: list[Weighed]) -> Weighed | None:

@@ -85,6 +85,18 @@ class Tracks:
                 track.pending = [*track.pending[-MOST_LATE:], each.scored]
         self._tracks = list(dict.fromkeys(self._tracks + extended))
 
+    def waiting_for(self, weighed: Weighed, overrules: bool) -> list[Match]:
+        """The pending matches of every track that this one continues. Refused ones count only if it `overrules`."""
+        waiting = []
+        for track in sorted(self._tracks, key=lambda track: track is not weighed.track):
+            if not track.pending or not track.is_borne_out_by(weighed.match):
+                continue
+            if track is weighed.track:
+                waiting += track.pending if overrules or not track.refusals else []
+            elif not track.refusals and self._continues(track.last, weighed.match):
+                waiting += track.pending
+        return waiting
+
     def consistent(self, first: Match, second: Match, reach: int | None = None, strict: bool = False) -> bool | None:
         """Whether both can be true. None if no unbroken way joins their ends."""
         between_matches = self._unbroken_way(second.edge.source, first.edge.source, reach)

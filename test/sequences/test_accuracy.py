@@ -1,5 +1,7 @@
 """The default configuration on the real recordings."""
 
+import shutil
+
 import pytest
 
 from loop_closure_ros.cli.main import main
@@ -13,10 +15,9 @@ CASES = [
     ("euroc_v101", "stereo", 97.6, (0.3, 5, 0.04)),
     ("office_loop", "mono", 97.7, None),
     ("gardens_day", "mono", 93, None),
-    ("gardens_night", "mono", 39.5, None),
+    ("gardens_night", "mono", 44, None),
     ("lip6_outdoor", "mono", 98, None),
     ("drone_village", "mono", 99.5, None),
-    ("courthouse", "mono", 90, None),
     ("duplicates", "mono", 85, None),
 ]
 
@@ -46,3 +47,21 @@ def test_no_override_at_all(scored, sequence, most):
     figures = scored(sequence)
     assert figures["false"] == 0
     assert figures["ate_m"] <= most
+
+
+@pytest.mark.parametrize(
+    ("sequence", "left_out", "odometry", "recall"),
+    [
+        ("euroc_v101", ("odometry.txt", "sensor.yaml", "camera.yaml"), None, 95),
+        ("courthouse", ("camera.yaml",), None, 91),
+        ("courthouse", (), "odometry/courthouse/simulated.txt", 91),
+    ],
+    ids=["euroc_v101-images", "courthouse-images", "courthouse-odometry"],
+)
+def test_with_less_or_more_than_the_recording_holds(data, score, tmp_path, sequence, left_out, odometry, recall):
+    source = shutil.copytree(data / sequence, tmp_path / "input", ignore=shutil.ignore_patterns("truth", *left_out))
+    options = ["--odometry", str(data / odometry)] if odometry else []
+    assert main(["run", str(source), "-o", str(tmp_path / "out"), "-pkeyframes.keep_all:=true", *options]) == 0
+    figures = score(sequence, tmp_path / "out")
+    assert figures["false"] == 0
+    assert figures["recall"] >= recall
