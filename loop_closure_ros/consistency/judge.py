@@ -180,7 +180,7 @@ class Judge:
         ):
             return False
         if self._last_loop is not None and edge.target == self._last_loop.edge.target:
-            return _are_of_two_passes(earlier, self._last_loop) and edge.id not in self.runs
+            return _are_of_two_passes(earlier, self._last_loop)
         return edge.target.number > self._last_closed
 
     def _into_another_pass(self, best: Weighed, gated: list[Weighed]) -> list[Match]:
