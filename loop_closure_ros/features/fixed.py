@@ -44,7 +44,8 @@ class FixedFeatures:
         thumbnail = cv2.resize(sampled, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
         mean, spread = cv2.meanStdDev(thumbnail)
         thumbnail = (thumbnail - mean.item()) / (spread.item() + 1)
-        tolerance = _tolerance(thumbnail)
+        # A strong pattern raises the tolerance, and so hides itself. Keyframes that are far apart need none.
+        tolerance = CHANGED_LEVELS if self._least_apart else _tolerance(thumbnail)
         differing = [(other, seen) for other, old, seen in self._views if _differ(old, thumbnail, tolerance)]
         others = [seen for other, seen in differing if abs(number - other) >= self._least_apart]
         fixed = np.zeros(len(features), bool)
@@ -71,7 +72,7 @@ def _tolerance(thumbnail: Array) -> Array:
     return CHANGED_LEVELS + MAX_SHAKE * thumbnail.size**0.5 * slope
 
 
-def _differ(a: Array, b: Array, tolerance: Array) -> bool:
+def _differ(a: Array, b: Array, tolerance: Array | float) -> bool:
     """Whether much has changed, and mostly by more than a shake explains, as it does for a robot that creeps."""
     change = cv2.absdiff(a, b)
     changed = np.count_nonzero(change > CHANGED_LEVELS)

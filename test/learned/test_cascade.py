@@ -12,8 +12,12 @@ from support.maps import digest
 from support.night import at_night
 from support.scenes import LAP, REVISITS, run, small, with_pixels
 
+from loop_closure_ros.features.extraction import Extractor
+from loop_closure_ros.features.fixed import FixedFeatures
+from loop_closure_ros.features.matching import match
 from loop_closure_ros.geometry.poses import angle, between, distance
 from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.maps.other_features import OtherFeatures
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
 from loop_closure_ros.places.stage import PlaceStage
@@ -98,17 +102,28 @@ def test_one_keyframe_is_relocalised_at_night(day, day_map):
     assert abs(found[1].loop.match.frame - 14) <= 2
 
 
-def test_a_pattern_that_travels_with_the_camera_joins_no_sessions(tmp_path):
-    """Each session sees its own side of the hall, and starts without knowing the pattern."""
-    dots = cv2.GaussianBlur((np.random.default_rng(0).random((240, 320)) < 0.006).astype(np.float32), (0, 0), 1.0)
-    for start in 0, LAP // 2:
-        simulation = small(route=laps(1, LAP)[start : start + 18], drift=None)
-        events = with_pixels(
-            simulation, lambda _, pixels: replace(pixels, image=cv2.add(pixels.image // 2, 1500 * dots, dtype=0))
-        )
-        outcome = run(simulation, events, **LEARNED, **{"map.path": str(tmp_path / "map.db")})
-    assert outcome.pipeline.place.counts["fallbacks"] > 10
-    assert not outcome.loops
+def test_stored_images_lose_a_pattern_that_travels_with_the_camera(tmp_path):
+    """A new session's first keyframes still have it, so it would join them to any part of the map."""
+    pattern = np.random.default_rng(0).random((240, 320)) < 0.006
+    dots = 1500 * cv2.GaussianBlur(pattern.astype(np.float32), (0, 0), 1.0)
+    simulation = small(route=laps(1, LAP)[:18], drift=None)
+    events = with_pixels(simulation, lambda _, pixels: replace(pixels, image=cv2.add(pixels.image // 2, dots, dtype=0)))
+    path = tmp_path / "map.db"
+    run(simulation, events, **{"map.path": str(path), "keyframes.keep_all": True})
+
+    extractor = Extractor(load_config([], ["features.type:=edgepoint2"]))
+    with MapFile(path, read_only=True) as stored:
+        ids = [pose.id for pose in stored.poses()]
+        elsewhere = extractor.extract(stored.keyframe(ids[-2]), FixedFeatures())
+
+        def unmoved(features):
+            found = match(features.descriptors, elsewhere.descriptors)
+            return np.sum(np.linalg.norm(features.pixels[found.a] - elsewhere.pixels[found.b], axis=1) < 2)
+
+        learned = OtherFeatures(stored, extractor, lambda: False)
+        for keyframe in ids[:9:2]:
+            unscreened = unmoved(extractor.extract(stored.keyframe(keyframe), FixedFeatures()))
+            assert unmoved(learned.converted(stored.view(keyframe)).features) < unscreened / 3
 
 
 def test_a_map_with_aliked_features_serves_the_preset(day, tmp_path):
