@@ -75,7 +75,7 @@ class Localiser:
         """When the odometry breaks or a session ends, the last pose becomes a guess."""
         is_broken = self._latest.stretch not in (None, latest.stretch)
         if is_broken or self._latest.session not in (None, latest.session):
-            self._doubt()
+            self.doubt()
         if is_broken:
             self._T_odom_counted = None
         self._latest = latest
@@ -108,7 +108,7 @@ class Localiser:
         self.start_from(checked(region))
         self._hint = region
 
-    def _doubt(self) -> None:
+    def doubt(self) -> None:
         """Keep the pose only as a guess."""
         if self._fix is not None and not self._fix.is_guess:
             T_map_body, covariance = self._dead_reckoned(self._fix)

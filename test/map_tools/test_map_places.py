@@ -5,10 +5,12 @@ import pytest
 from sites import FORMAT_1, START, TRUTH, command, copied, drive, in_first_frame, mapped, opened, poses_by_stamp, table
 
 from loop_closure_ros.geometry.poses import between, distance, exp
+from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.named_places import place_at_robot, place_poses, store_place
 from loop_closure_ros.maps.placement import map_poses
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.pipeline import Pipeline
+from loop_closure_ros.records.localisation import LastPose, Region
 
 T_PLAN_WORLD = exp(np.array([120.0, -45.0, 0, 0, 0, 2.5]))
 
@@ -132,6 +134,16 @@ def test_a_bad_alignment_is_refused(first, tmp_path, capsys, others, words):
     options = ["--place", "mark 0", 0, 0, *(["--place", *others] if others else [])]
     assert command("align", path, *options, "-o", tmp_path / "new.db") == 2
     assert words in capsys.readouterr().err
+
+
+def test_the_last_pose_follows_an_alignment(tmp_path):
+    path = copied(FORMAT_1, tmp_path)
+    assert command("place", path, "a", "--at", 0, 0) == command("place", path, "b", "--at", 2, 0) == 0
+    with MapFile(path) as stored:
+        stored.set_last_poses([LastPose("", 1, Region(np.eye(4), np.eye(6)))])
+    assert command("align", path, "--place", "a", 5, 5, "--place", "b", 5, 7, "-o", tmp_path / "new.db") == 0
+    with MapFile(tmp_path / "new.db", read_only=True) as aligned:
+        np.testing.assert_allclose(aligned.last_poses()[0].region.T_map_body[:2, 3], (5, 5), atol=0.01)
 
 
 def test_a_format_1_map_takes_places(tmp_path):

@@ -43,6 +43,10 @@ def align(source: MapFile, target: Path, surveyed: Mapping[str, tuple[float, flo
                 T_world_place[:2, 3] = surveyed[place.name]
             copy.set_place(replace(place, T_world_place=T_world_place))
         store_solution(copy, {keyframe: T_world_map @ T_map_body for keyframe, T_map_body in placed.items()})
+        copy.set_last_poses(
+            last._replace(region=replace(last.region, T_map_body=T_world_map @ last.region.T_map_body))
+            for last in copy.last_poses()
+        )
         T_world_places = place_poses(copy, copy.corrected())
 
     report = [f"Wrote {target} in the plan's frame"]

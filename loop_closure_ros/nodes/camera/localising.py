@@ -91,7 +91,9 @@ class Localising:
         is_another = before.path not in ("", state.path)
         if state.switched:
             self._node.stage.new_session()
-        if state.switched or is_another:
+        has_restarted = bool(before.path) and state.read_only  # The loops that placed the robot were stored nowhere.
+        if state.switched or is_another or has_restarted:
+            self.localiser.doubt()
             self._node.stage.force_keyframe()  # Even from a robot at rest.
         self._update()
         if state.empty:
