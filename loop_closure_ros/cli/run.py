@@ -59,5 +59,5 @@ def with_progress(recording: Recording) -> Iterator[Event]:
     """The bar shows only on a terminal."""
     with tqdm(total=recording.frames, unit="frame", disable=None, leave=False) as bar:
         for event in recording.events():
-            bar.update(isinstance(event, Frame))
+            bar.update(isinstance(event, Frame) and event.view == event.rig[0])
             yield event

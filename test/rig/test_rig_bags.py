@@ -82,8 +82,8 @@ def test_the_doctor_finds_the_rig_and_its_parameters_serve_a_run(bag, tmp_path, 
     assert main(["doctor", str(bag), "-o", str(file)]) == 0
     assert "2 cameras look different ways" in capsys.readouterr().out
     parameters = read_parameters(file)
-    assert {parameters["topics.image"], parameters["rig.camera1.image"]} == {"/image", "/camera1/image"}
-    assert "/camera1/depth" in parameters.values() and parameters["sensor"] != "mono"
+    assert (parameters["topics.image"], parameters["rig.camera1.image"]) == ("/image", "/camera1/image")
+    assert (parameters["rig.camera1.depth"], parameters["sensor"]) == ("/camera1/depth", "auto")
     assert main(["run", str(bag), "-o", str(tmp_path / "out"), "-c", str(file), "-p", f"map.path:={stored}"]) == 0
     capsys.readouterr()
     assert main(["map", "info", str(stored), "--json"]) == 0

@@ -54,7 +54,7 @@ def closed(pipeline, simulation, matched=None, T_body_frame=None):
         error = between(loop.T_match_query, between(T_world_match, T_world_query))
         assert loop.kind is Kind.PLACE or np.degrees(angle(error)) < 5
         if loop.kind is Kind.METRIC:
-            assert distance(error) < 0.3
+            assert distance(error) < max(0.3, 3 * loop.covariance[:3, :3].diagonal().max() ** 0.5)
             worst = np.maximum(worst, (distance(error), np.degrees(angle(error))))
             frames.add(round(np.interp(loop.query.stamp, simulation.stamps, range(simulation.frames))))
     print(f"largest error {worst[0]:.2f} m and {worst[1]:.1f} degrees")

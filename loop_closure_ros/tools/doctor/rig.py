@@ -7,11 +7,11 @@ from typing import Any
 
 from loop_closure_ros.geometry.poses import Pose, distance
 from loop_closure_ros.intake.frame_tree import FrameTree
-from loop_closure_ros.parameters.camera import MAX_CAMERAS
+from loop_closure_ros.parameters.camera import MAX_CAMERAS, OdometryParameters
 from loop_closure_ros.recordings.messages.discovery import Discovery
 from loop_closure_ros.recordings.messages.reading import frame_of
 from loop_closure_ros.recordings.messages.survey import Topic
-from loop_closure_ros.recordings.messages.topics import names_rectified, words
+from loop_closure_ros.recordings.messages.topics import names_rectified
 from loop_closure_ros.recordings.options import OF_EACH_CAMERA, RecordingOptions
 from loop_closure_ros.tools.doctor.findings import Diagnosis
 from loop_closure_ros.tools.doctor.motion import sampled_tree
@@ -27,12 +27,14 @@ def with_found_rig(diagnosis: Diagnosis, survey: Sequence[Topic], options: Recor
     if options.image_topic or len(cameras) < 2:
         return options
 
-    def preference(topic: Topic) -> tuple[bool, bool, bool]:
-        has_depth = bool(discovery.registered_to(topic.name))
-        return "front" not in words(topic.name), not has_depth, names_rectified(topic.name)
+    tree = sampled_tree(Diagnosis(), discovery.transforms(cameras[0].name))
+
+    def preference(topic: Topic) -> tuple[float, bool, bool]:
+        T_body_camera = tree.lookup(OdometryParameters.body_frame, frame_of(topic.samples[-1]), 0, hold=True)
+        ahead = 0 if T_body_camera is None else round(T_body_camera[0, 2], 1)
+        return -ahead, not discovery.registered_to(topic.name), names_rectified(topic.name)
 
     cameras.sort(key=preference)
-    tree = sampled_tree(Diagnosis(), discovery.transforms(cameras[0].name))
     rig = {cameras[0].name: frame_of(cameras[0].samples[-1])}
     for topic in cameras[1:]:
         frame = frame_of(topic.samples[-1])
