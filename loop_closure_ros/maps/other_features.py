@@ -17,27 +17,27 @@ OTHER_SCENE = 8  # Keyframes. Between nearer ones, what lies straight ahead woul
 
 
 class OtherFeatures:
-    """The map keeps them while `may_write` says so. Otherwise only the most recently used are remembered."""
+    """`keep` may add new features to the map. Beyond that, only the most recently used are remembered."""
 
-    def __init__(self, map_file: MapFile, extractor: Extractor, may_write: Callable[[], bool]) -> None:
+    def __init__(self, map_file: MapFile, extractor: Extractor, keep: Callable[[View], None]) -> None:
         self._map = map_file
-        self._extractor = extractor
-        self._may_write = may_write
+        self.extractor = extractor
+        self._keep = keep
         self._recent: OrderedDict[ViewId, Features] = OrderedDict()
         self._fixed: dict[tuple[SessionId, int], FixedFeatures] = {}  # By session and camera.
 
     def has(self, view: ViewId) -> bool:
         """Whether nothing has to be extracted for this view."""
-        return view in self._recent or self._map.has_features(view, self._extractor.kind)
+        return view in self._recent or self._map.has_features(view, self.extractor.kind)
 
     def converted(self, view: View) -> View:
         """A stored view, with the extractor's kind of features in place of its own."""
         view_id = view.pose.view_id
-        if view.features.kind == self._extractor.kind:
+        if view.features.kind == self.extractor.kind:
             return view
         features = self._recent.get(view_id)
         if features is None:
-            features = self._map.features(view_id, self._extractor.kind)
+            features = self._map.features(view_id, self.extractor.kind)
         if features is None:
             return self.extracted(view, self._map.keyframe(*view_id))
         self._remember(view_id, features)
@@ -49,14 +49,13 @@ class OtherFeatures:
         """As `converted`, but None if the keyframe's image or features are damaged."""
         return self._map.unless_damaged(lambda _: self.converted(view), view.pose.id)
 
-    def extracted(self, view: View, images: Keyframe, keep: bool = True) -> View:
+    def extracted(self, view: View, images: Keyframe, remember: bool = True) -> View:
         """A view, stored or new, with features from its image."""
         pose = view.pose
-        view = with_features(view, self._extractor.extract(images, self._fixed_features(pose)))
-        if keep and pose.id in self._map:
+        view = with_features(view, self.extractor.extract(images, self._fixed_features(pose)))
+        if remember and pose.id in self._map:
             self._remember(pose.view_id, view.features)
-            if self._may_write():
-                self._map.add_features(pose.view_id, view.features)
+            self._keep(view)
         return view
 
     def _fixed_features(self, pose: KeyframePose) -> FixedFeatures:
@@ -73,7 +72,7 @@ class OtherFeatures:
                 if any(each.view == pose.view for each in self._map.view_poses(sample)):
                     images = self._map.unless_damaged(partial(self._map.keyframe, view=pose.view), sample)
                     if images is not None:
-                        self._extractor.extract(images, fixed)
+                        self.extractor.extract(images, fixed)
         return self._fixed[camera]
 
     def _remember(self, view: ViewId, features: Features) -> None:

@@ -88,11 +88,14 @@ class PlaceStage:
         self.map = MapFile(config.map.path, config.map.read_only)
         self._placement = Placement(self.map)
         try:
-            if self.map.properties().get("features") != config.feature_kind:
-                self.map.convert = OtherFeatures(self.map, self._extractor, lambda: not self.map.read_only).converted
-            self._retrieval = Retrieval(PlaceIndex(backend, self.map))
             self._keeper = MapKeeper(self.map, config.map.min_free_megabytes)
-            self._cascade = Cascade(config, fallback, self._keeper, self._retrieval) if fallback else None
+            if self.map.properties().get("features") != config.feature_kind:
+                self.map.convert = OtherFeatures(self.map, self._extractor, self._keep_features).converted
+            self._retrieval = Retrieval(PlaceIndex(backend, self.map))
+            self._cascade = None
+            if fallback is not None:
+                stored = OtherFeatures(self.map, fallback, self._keep_features)
+                self._cascade = Cascade(config, stored, self._retrieval)
             if not self.map.read_only:
                 remember_graph_parameters(self.map, config)
         except BaseException:
@@ -296,6 +299,11 @@ class PlaceStage:
 
     def close(self) -> None:
         self.map.close()
+
+    def _keep_features(self, view: View) -> None:
+        if self._keeper.is_mapping:
+            with self.cpu("store"):
+                self.map.add_features(view.pose.view_id, view.features)
 
     def _session_of(self, keyframe: KeyframeId) -> Session:
         """A robot's next session has the same camera, so what the self-checks found carries over."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from loop_closure_ros.features.correspondences import MOST_MATCHES, Correspondences, Prematch, correspondences
 from loop_closure_ros.features.guided_matching import rematched
+from loop_closure_ros.features.kinds import TYPES, type_of
 from loop_closure_ros.parameters.verification import VerificationParameters
 from loop_closure_ros.records.keyframes import View
 from loop_closure_ros.records.loops import Candidate, FailedTest, LoopConstraint, Match, Rejection, SetupErrors
@@ -16,7 +17,6 @@ MOST_POINTS = 150  # More cost time and add no precision.
 FEW_POINTS = 50  # Guided matching finds more.
 MANY_POINTS = MOST_MATCHES // 3  # With so many inliers, the limit on matches has left true ones out.
 MAX_ZOOM = 2.5  # Beyond it, one camera sees the place only from afar.
-HOPELESS_PREMATCH = 0.3  # Less than one unambiguous match.
 
 
 def verify_pair(
@@ -30,9 +30,10 @@ def verify_pair(
     """A `supporting` pair only adds to what another of a rig's views has shown, and so gets less effort."""
     view = candidate.view
     rejection = partial(Rejection, view.pose.id, views=(query.pose.view, view.pose.view))
+    hopeless = TYPES[type_of(query.features.kind)].hopeless_prematch
     # The pre-match saves time on unlikely candidates. It misses views from another distance, so not on expected ones.
-    if first_look.score < HOPELESS_PREMATCH and not candidate.continues:
-        test = FailedTest("match quality of the strongest features", first_look.score, HOPELESS_PREMATCH)
+    if first_look.score < hopeless and not candidate.continues:
+        test = FailedTest("match quality of the strongest features", first_look.score, hopeless)
         return rejection("few_inliers", test)
     found = correspondences(query, view, first_look.descriptors, limits.min_inliers)
     if isinstance(found, FailedTest):

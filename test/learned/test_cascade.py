@@ -120,7 +120,7 @@ def test_stored_images_lose_a_pattern_that_travels_with_the_camera(tmp_path):
             found = match(features.descriptors, elsewhere.descriptors)
             return np.sum(np.linalg.norm(features.pixels[found.a] - elsewhere.pixels[found.b], axis=1) < 2)
 
-        learned = OtherFeatures(stored, extractor, lambda: False)
+        learned = OtherFeatures(stored, extractor, lambda _: None)
         for keyframe in ids[:9:2]:
             unscreened = unmoved(extractor.extract(stored.keyframe(keyframe), FixedFeatures()))
             assert unmoved(learned.converted(stored.view(keyframe)).features) < unscreened / 3

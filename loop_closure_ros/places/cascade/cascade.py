@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.localisation.relocalisation import Placement, relocalise
-from loop_closure_ros.maps.keeper import MapKeeper
 from loop_closure_ros.maps.other_features import OTHER_SCENE, OtherFeatures
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.backends.pooled import pooled
@@ -29,15 +27,14 @@ FURTHER_CANDIDATES = 2  # Along a run of loops, which may have lost step where t
 class Cascade:
     """Nothing is extracted, read or indexed until a keyframe needs it."""
 
-    def __init__(self, config: Config, extractor: Extractor, keeper: MapKeeper, retrieval: Retrieval) -> None:
-        self._extractor = extractor
+    def __init__(self, config: Config, stored: OtherFeatures, retrieval: Retrieval) -> None:
         self._config = config
         self._retrieval = retrieval
-        self._stored = OtherFeatures(keeper.file, extractor, lambda: keeper.is_mapping)
+        self._stored = stored
         self._index = FallbackIndex(retrieval.index, self._stored, config)
 
     def configure(self, config: Config) -> None:
-        self._extractor.configure(config.with_fallback or config)
+        self._stored.extractor.configure(config.with_fallback or config)
         self._config = config
 
     def propose(
@@ -67,8 +64,10 @@ class Cascade:
 
     def _queries(self, keyframe: Keyframe, views: Sequence[View]) -> list[View]:
         """A keyframe's views with the fallback features. A session's first may still have fixed ones among them."""
-        keep = keyframe.pose.id.number >= OTHER_SCENE
-        return [self._stored.extracted(view, images, keep) for view, images in zip(views, keyframe.views, strict=True)]
+        remember = keyframe.pose.id.number >= OTHER_SCENE
+        return [
+            self._stored.extracted(view, images, remember) for view, images in zip(views, keyframe.views, strict=True)
+        ]
 
     def relocalise(
         self, keyframe: Keyframe, views: Sequence[View], placement: Placement, near: Region | None
