@@ -57,7 +57,7 @@ def test_a_bag_closes_loops_in_a_namespace(bench, tmp_path):
     assert abs(constraints[-1].query.frame - constraints[-1].match.frame - LAP) <= 2
     assert constraints[-1].query.id.robot == "r1"
     assert abs(stamp_of(tf[-1].transforms[0]) - laps.stamps[-1]) < 10**10
-    [log] = tmp_path.glob("ros/log/*/launch.log")
+    [log] = tmp_path.glob("ros/log/[0-9]*/launch.log")  # Kilted also links it as `latest`.
     bench.wait(lambda: re.search(r"loop-closure-\d+\]: process has finished cleanly", log.read_text()))
     interrupt(process)
 
