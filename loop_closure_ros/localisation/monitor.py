@@ -72,7 +72,8 @@ class Monitor:
 
     def note_decision(self, verdict: Verdict, decision: Decision, predicted: KeyframeId | None) -> None:
         """`predicted` is the candidate that should have matched."""
-        assert self._newest is not None
+        if self._newest is None:  # The map tools search with stored keyframes, which take no step.
+            return
         loops = [loop for loop in decision.loops if loop.edge.target == verdict.query and loop.has_pose]
         if loops and self._leads_back(loops):
             self._note_loop(loops[-1])
