@@ -1,5 +1,6 @@
 """Putting a keyframe together from what the sensor gave. A part that is unusable is left out, and the rest goes on."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from loop_closure_ros.errors import InputError
@@ -32,6 +33,17 @@ def equip(
         except InputError as error:
             troubles.report("without stereo", f"{error}; going on with one camera")
     return keyframe
+
+
+def with_preceding(keyframe: Keyframe, earlier: list[Frame]) -> Keyframe:
+    """Add the camera's frames from just before, for back ends that want them."""
+    images = []
+    for frame in earlier:
+        if frame.view == keyframe.pose.view:
+            with suppress(InputError):
+                images.append(to_working_size(frame.load().image))
+    preceding = tuple(image for image in images if image.shape == keyframe.image.shape)
+    return replace(keyframe, preceding=preceding, others=())
 
 
 def _with_depth(keyframe: Keyframe, pixels: Pixels) -> Keyframe:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from loop_closure_ros.errors import InputError
@@ -13,11 +12,10 @@ from loop_closure_ros.intake.locator import Location, Locator
 from loop_closure_ros.intake.lookout import Lookout
 from loop_closure_ros.intake.odometry import Stretch
 from loop_closure_ros.intake.rig.moments import Moment, Moments
-from loop_closure_ros.intake.rig.shots import RigViews, Shot
+from loop_closure_ros.intake.rig.shots import RigViews, Shot, readable
 from loop_closure_ros.intake.selection import Selector
-from loop_closure_ros.intake.sensors import equip
+from loop_closure_ros.intake.sensors import equip, with_preceding
 from loop_closure_ros.intake.triggers import Triggers
-from loop_closure_ros.intake.working_size import to_working_size
 from loop_closure_ros.parameters.camera import MAX_CAMERAS
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, frame_name
@@ -242,7 +240,7 @@ class CameraStage:
         if location.lack:
             self.troubles.report("without odometry", f"{location.lack}; keyframes go on without odometry")
         earlier = [frame for number, moment in entry.preceding if number >= session.first_frame for frame in moment]
-        first, *views = (_with_preceding(view, earlier) for view in keyframe.views)
+        first, *views = (with_preceding(view, earlier) for view in keyframe.views)
         return replace(first, others=tuple(views))
 
     def _keep_lookout(self, moment: Moment, keyframe: Keyframe | None) -> None:
@@ -276,7 +274,7 @@ class CameraStage:
         if not certain and (parameters.triggered or not moved):
             self.counts["not triggered" if parameters.triggered else "at rest"] += 1
             return None
-        shots = self._readable(shots)
+        shots = readable(shots, self.troubles)
         differing = (
             shot
             for shot in shots
@@ -295,19 +293,6 @@ class CameraStage:
             shots = self._rig_views.clear(shots, asking)
         first, *others = (self._equipped(shot, pose) for shot in sorted(shots, key=lambda shot: shot.frame.view))
         return replace(first, others=tuple(others))
-
-    def _readable(self, shots: list[Shot]) -> list[Shot]:
-        """Raises if none is."""
-        readable = []
-        for shot in shots:
-            try:
-                _ = shot.image
-                readable.append(shot)
-            except InputError as error:
-                if shot is shots[-1] and not readable:
-                    raise
-                self.troubles.report("refused images", str(error))
-        return readable
 
     def _equipped(self, shot: Shot, pose: KeyframePose) -> Keyframe:
         frame = shot.frame
@@ -331,17 +316,6 @@ class CameraStage:
     def _following(self, position: int) -> int | None:
         entries = self._backlog.entries
         return entries[position].stamp if position < len(entries) else None
-
-
-def _with_preceding(keyframe: Keyframe, earlier: list[Frame]) -> Keyframe:
-    images = []
-    for frame in earlier:
-        if frame.view == keyframe.pose.view:
-            with suppress(InputError):
-                images.append(to_working_size(frame.load().image))
-    return replace(
-        keyframe, preceding=tuple(image for image in images if image.shape == keyframe.image.shape), others=()
-    )
 
 
 def keyframes_of(events: Iterable[Event], config: Config) -> Iterator[Keyframe]:

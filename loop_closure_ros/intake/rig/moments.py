@@ -6,6 +6,7 @@ lowest number leads, and the next one takes over wherever it has no frames.
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from loop_closure_ros.intake.backlog import MIN_OVERTAKERS
 from loop_closure_ros.intake.clocks import ImageClock
@@ -22,6 +23,13 @@ MAX_FRAMES = 128  # Of one camera.
 Moment = tuple[Frame, ...]  # The leading frame comes first.
 
 
+@dataclass
+class _Overtaking:
+    since: int  # In the overtaking camera's own time, which may be on another clock.
+    until: int = 0
+    frames: int = 0
+
+
 class _Stream:
     """One camera's recent frames."""
 
@@ -32,14 +40,12 @@ class _Stream:
         self.is_far_ahead = False  # Its clock is, so it may not lead.
         self.last_used: int | None = None  # The stamp of its last frame in a moment.
         self.last_present: int | None = None  # That of the moment, or of the first one that lacked it.
-        self.overtaken: dict[
-            int, tuple[int, int, int]
-        ] = {}  # Since its last frame: others' counts, first and last time.
+        self.overtaken: dict[int, _Overtaking] = {}  # By each other camera, since this one's last frame.
 
     @property
     def is_silent(self) -> bool:
         return any(
-            count > MIN_OVERTAKERS and last - first >= PATIENCE for count, first, last in self.overtaken.values()
+            each.frames > MIN_OVERTAKERS and each.until - each.since >= PATIENCE for each in self.overtaken.values()
         )
 
     def first_unused(self, after: int) -> Frame | None:
@@ -85,8 +91,9 @@ class Moments:
         stream.frames.append(frame)
         stream.optical_frame = frame.optical_frame
         for other in self._streams.values():
-            count, first, _ = other.overtaken.get(frame.view, (0, stream.clock.elapsed, 0))
-            other.overtaken[frame.view] = count + 1, first, stream.clock.elapsed
+            overtaking = other.overtaken.setdefault(frame.view, _Overtaking(stream.clock.elapsed))
+            overtaking.until = stream.clock.elapsed
+            overtaking.frames += 1
         stream.overtaken.clear()
         yield from self.complete(may_wait=True)
 

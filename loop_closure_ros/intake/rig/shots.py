@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose, between
 from loop_closure_ros.intake.locator import Location
 from loop_closure_ros.intake.rig.reports import report_camera
@@ -52,6 +53,20 @@ class Shot:
             lag = replace(lag, T_body_then=between(pose.T_odom_body, self.location.T_odom_body))
             T_body_camera = lag.T_body_then @ T_body_camera
         return Keyframe(replace(pose, T_body_camera=T_body_camera, view=self.frame.view), self.image, lag=lag)
+
+
+def readable(shots: Sequence[Shot], troubles: Troubles) -> list[Shot]:
+    """Those whose images can be used. Raises if there is none."""
+    found = []
+    for shot in shots:
+        try:
+            _ = shot.image
+            found.append(shot)
+        except InputError as error:
+            if shot is shots[-1] and not found:
+                raise
+            troubles.report("refused images", str(error))
+    return found
 
 
 class RigViews:
