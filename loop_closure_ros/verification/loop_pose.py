@@ -82,6 +82,12 @@ def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, am
     return LoopPose(Kind.DIRECTION, *_bearing(match, query, by_rays, setup), edge)
 
 
+def baseline(match: View, query: View, edge: Edge) -> tuple[float, float]:
+    """How far apart an edge puts the two cameras, and how far apart two with the same view may be."""
+    S_a_b = between(match.pose.T_body_camera, edge.S_source_target @ query.pose.T_body_camera)
+    return distance(S_a_b), _same_view_sigma(match, query)
+
+
 def _pnp(match: View, query: View, a: Observations, b: Observations) -> Adjustment | None:
     found = pose_from_depth(a, b, same_unit=match.unit is query.unit is Unit.SENSOR)
     if found is None or found.scale_variance < UNMEASURED or Unit.ARBITRARY not in (match.unit, query.unit):

@@ -4,14 +4,15 @@ from functools import partial
 
 import numpy as np
 
+from loop_closure_ros.consistency.evidence import MOSTLY_HIDDEN
 from loop_closure_ros.features.correspondences import MOST_MATCHES, Correspondences, Prematch, correspondences
 from loop_closure_ros.features.guided_matching import rematched
 from loop_closure_ros.features.kinds import TYPES, type_of
 from loop_closure_ros.parameters.verification import VerificationParameters
 from loop_closure_ros.records.keyframes import View
-from loop_closure_ros.records.loops import Candidate, FailedTest, LoopConstraint, Match, Rejection, SetupErrors
+from loop_closure_ros.records.loops import Candidate, FailedTest, Kind, LoopConstraint, Match, Rejection, SetupErrors
 from loop_closure_ros.verification.inlier_evidence import CHANCE_SCORE, weigh_inliers
-from loop_closure_ros.verification.loop_pose import loop_pose
+from loop_closure_ros.verification.loop_pose import baseline, loop_pose
 
 MOST_POINTS = 150  # More cost time and add no precision.
 FEW_POINTS = 50  # Guided matching finds more.
@@ -58,6 +59,11 @@ def verify_pair(
     ambiguity = evidence.chance / CHANCE_SCORE  # Repeated texture also matches one period along.
     most_points = MOST_POINTS // 2 if supporting else MOST_POINTS
     pose = loop_pose(view, query, inliers.select(slice(most_points)), setup, ambiguity)
+    # A `place` loop says only that both keyframes are there. That is untrue of two that glimpse one thing from afar.
+    if pose.kind is Kind.PLACE and evidence.shortfall > MOSTLY_HIDDEN:
+        apart, same_view = baseline(view, query, pose.edge)
+        if apart > same_view:
+            return rejection("distant_view", FailedTest("distance between the cameras", apart, same_view), pixels)
     constraint = LoopConstraint(
         query.pose, view.pose, pose.kind, pose.T_match_query, pose.covariance, len(inliers.a), evidence.score
     )

@@ -13,7 +13,9 @@ from support.sites import hotel, warehouse
 
 from loop_closure_ros.simulation.routes import standing
 
-SEEDS = sorted({*range(*map(int, os.environ.get("SITE_SEEDS", "0:3").split(":"))), 27})  # 27 is pushed in a turn.
+SEEDS = [0, 1, 14, 27]  # In 14, two aisles glimpse one wall. In 27, the robot is pushed in a turn.
+if "SITE_SEEDS" in os.environ:
+    SEEDS = range(*map(int, os.environ["SITE_SEEDS"].split(":")))
 
 
 def drawn(seed):
