@@ -227,7 +227,7 @@
       # Which of EdgePoint2's published networks to use. (edgepoint2-L64, edgepoint2-S64)
       model: "edgepoint2-L64"
       # Pixels that an image is resized to. (20000 to 2e+06)
-      pixels: 80000
+      pixels: 60000
 
     rig.camera1:
       # Image topic of this further camera; empty if there is none.

@@ -22,7 +22,7 @@ TYPES = {
     "orb": FeatureType(".orb", (0.195, 0.235), 4.0, 1.0, 0.58, 0.3),
     "sift": FeatureType(".sift", (0.195, 0.235), 4.0, 0.8, 0.5, 0.3),
     "aliked": FeatureType(".learned.aliked", (0.16, 0.25), 6.0, 0.55, 0.58, 1.5),
-    "edgepoint2": FeatureType(".learned.edgepoint2", (0.14, 0.21), 6.0, 0.55, 0.58, 1.5),
+    "edgepoint2": FeatureType(".learned.edgepoint2", (0.14, 0.21), 7.0, 0.55, 0.58, 1.5),
 }
 
 

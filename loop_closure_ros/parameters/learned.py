@@ -38,4 +38,4 @@ class EdgePoint2Parameters:
         choices=("edgepoint2-L64", "edgepoint2-S64"),
         read_only=True,
     )
-    pixels: int = param(80_000, "Pixels that an image is resized to.", (20_000, 2_000_000), read_only=True)
+    pixels: int = param(60_000, "Pixels that an image is resized to.", (20_000, 2_000_000), read_only=True)
