@@ -150,7 +150,10 @@ class PoseGraphStage:
         T_node_body = self._levelling.T_node_body(self._keyframes[keyframe])
         if T_node_body is None:
             return covariance
-        covariance[self._levelling.held_axes, self._levelling.held_axes] = UNCORRECTED_SIGMA**2
+        held = self._levelling.held_axes
+        covariance[held] = 0
+        covariance[:, held] = 0
+        covariance[held, held] = UNCORRECTED_SIGMA**2
         return propagated(adjoint(inverse(T_node_body)), covariance)
 
     def keyframes(self) -> list[KeyframePose]:

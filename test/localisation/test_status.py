@@ -50,6 +50,7 @@ def test_a_carried_robot_notices_and_recovers(hall_map, tmp_path, read_only):
         for index, events in enumerate(trip.frames()):
             pipeline.add(*events)
             status = pipeline.status()
+            assert np.linalg.eigvalsh(status.covariance).min() > 0
             samples.append(Sample(len(pipeline.keyframes), status.state.value, trip.error(index, status.T_map_body)))
     for outcome in outcomes(samples, arrivals):
         assert outcome.noticed <= 3 and outcome.recovered <= 5, outcome
