@@ -30,6 +30,7 @@ T = TypeVar("T")
 SENSORS = ("mono", "rgbd", "stereo")
 SIZES = ((320, 240), (640, 480), (1280, 720), (1920, 1080), (3840, 2160))
 LIVE_SIZE = (1280, 720)
+ROAMED_KEYFRAMES = 25_000
 SIMULATED = "simulated"
 MAX_FRAMES = 100_000
 
@@ -53,6 +54,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     simulated.add_argument(
         "--live", type=_size, nargs="*", metavar="WxH", help="the ROS 2 nodes, at 30 Hz (default: 1280x720)"
     )
+    simulated.add_argument(
+        "--roam", type=int, nargs="*", metavar="N", help="the graph of N keyframes in a grid of aisles (default: 25000)"
+    )
     add_config_arguments(parser)
     options.add_arguments(parser)
 
@@ -66,6 +70,9 @@ def main(args: argparse.Namespace) -> int:
         raise ParameterError("the benchmark makes its own maps, so map.path must be empty")
     if not 1 <= args.frames <= MAX_FRAMES:
         raise InputError(f"--frames must be from 1 to {MAX_FRAMES}, not {args.frames}")
+    for keyframes in args.roam or ():
+        if not 3 <= keyframes <= MAX_FRAMES:
+            raise InputError(f"--roam must be from 3 to {MAX_FRAMES}, not {keyframes}")
     limit_threads(config.threads)
     args.output.mkdir(parents=True, exist_ok=True)
     rows, table = [], ""
@@ -81,6 +88,11 @@ def main(args: argparse.Namespace) -> int:
 
         rows = [measure_nodes(config, size, args.frames) for size in args.live or [LIVE_SIZE]]
         print("", write_table(args.output / "live.csv", rows), sep="\n")
+    if args.roam is not None:
+        from loop_closure_ros.tools.benchmark.roaming import measure_roaming  # GTSAM takes long to load.
+
+        rows = [measure_roaming(config.graph, keyframes) for keyframes in args.roam or [ROAMED_KEYFRAMES]]
+        print("", write_table(args.output / "roaming.csv", rows), sep="\n")
     return 0
 
 

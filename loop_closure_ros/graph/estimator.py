@@ -1,12 +1,13 @@
 """The best poses for a set of nodes and edges, kept up to date as cheaply as each change allows.
 
 A new node follows its predecessor by dead reckoning. A loop updates iSAM2. A change of shape, such as a join or a
-retraction, solves the whole graph again, starting from its tree of surest edges.
+retraction, solves the whole graph again, starting from its tree of surest edges. In a large graph, both work on
+submaps and the newest keyframes.
 """
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
@@ -15,7 +16,9 @@ import numpy as np
 from loop_closure_ros.consistency.network import Network
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.geometry.similarity import inverted, scale_of
+from loop_closure_ros.graph.scales import with_scales
 from loop_closure_ros.graph.solver import Solver, SolverError
+from loop_closure_ros.graph.submaps import FREE_KEYFRAMES, Submaps
 from loop_closure_ros.records.edges import Edge, EdgeId, EdgeKind, StepKind
 from loop_closure_ros.records.keyframes import KeyframeId, SessionId
 
@@ -36,6 +39,9 @@ class Estimator:
         self._rotations: dict[EdgeId, Edge] = {}  # They help, but hold nothing together.
         self._estimates: dict[KeyframeId, Array] = {}
         self._solver: Solver | None = None
+        self._submaps = Submaps(self.network)
+        self._unsettled: set[KeyframeId] = set()  # Anchors of submaps that an edge has left, or changed in.
+        self._is_optimal = True
         self._solved_roots: set[KeyframeId] = set()
         self._new_nodes: dict[KeyframeId, Array] = {}
         self._new_edges: list[Edge] = []
@@ -46,9 +52,12 @@ class Estimator:
 
     def estimate(self, node: KeyframeId) -> Array:
         """`S_root_node`, with the root at the pose that it was given."""
-        if self._solver is not None and node in self._solver:
-            return self._solver.estimate(node)
-        return self._estimates[node]
+        anchor = self._submaps.anchor(node)
+        if self._solver is None or anchor not in self._solver:
+            return self._estimates[node]
+        if node in self._submaps:
+            return self._solver.estimate(anchor) @ self._submaps.S_anchor_node(node)
+        return self._solver.estimate(node)
 
     def add_node(self, node: KeyframeId, guess: Array, edges: Iterable[Edge] = ()) -> None:
         """`edges` lead to it from known nodes. Without any, it is a root at `guess`."""
@@ -85,6 +94,8 @@ class Estimator:
             self._rotations[edge.id] = edge
         if edge.kind is EdgeKind.MERGED or not (in_one_frame or edge.has_position):
             return  # iSAM2 still holds what a merged edge was made of.
+        if replaces:
+            self._unsettle(edge.id)
         if replaces or not in_one_frame or bridges_break or root not in self._solved_roots:
             self.reshape()
         else:
@@ -94,6 +105,7 @@ class Estimator:
     def remove_edge(self, edge_id: EdgeId) -> None:
         if self._rotations.pop(edge_id, None) or self.network.edge(edge_id):
             self.network.remove_edge(edge_id)
+            self._unsettle(edge_id)
             self.reshape()
 
     def remove_node(self, node: KeyframeId) -> None:
@@ -111,39 +123,41 @@ class Estimator:
         if not self._has_new_loop or self._solver is None:
             return
         try:
-            self._solver.update(self._new_nodes, map(self._with_wander, self._new_edges))
+            self._solver.update(self._new_nodes, self._for_solver(self._new_edges))
+            self._is_optimal = False
+            self._thin_out(self._solver)
         except SolverError as error:
             self._failed(error)
             self.reshape()
         self._new_nodes, self._new_edges, self._has_new_loop = {}, [], False
         self.revision += 1
 
-    def solve(self, gauges: Mapping[KeyframeId, Array], guesses: Mapping[KeyframeId, Array]) -> None:
-        """Solve the whole graph. Each connected part is held by the first of `gauges` in it, which are all nodes."""
-        if not self.starts_afresh:
-            guesses = {node: self.estimate(node) for node in self.roots}
+    def solve(self, gauges: Mapping[KeyframeId, Array], stored: Mapping[KeyframeId, Array], exactly: bool) -> None:
+        """Solve the whole graph. Each connected part is held by the first of `gauges` in it, which are all nodes.
+
+        `stored` are rigid poses of all nodes or of none. With `exactly`, no keyframes are held in submaps meanwhile.
+        """
+        guesses = stored if self.starts_afresh else self._estimates_of(self.roots)
+        is_restoring = self.starts_afresh and bool(stored) and not self._submaps.anchors
         self._solver = None
         self._span(gauges, guesses)
-        self._rotations = {
-            edge_id: edge
-            for edge_id, edge in self._rotations.items()
-            if {edge.source, edge.target} <= self.roots.keys()
-        }
-        rotations = [edge for edge in self._rotations.values() if self.roots[edge.source] == self.roots[edge.target]]
-        edges = [*self.network.edges(), *rotations]
+        edges = self._edges()
         self._solved_roots = {self.roots[edge.source] for edge in edges if _closes_cycle(edge)}
         self._wander = _scale_wander(edges)
         self._new_nodes, self._new_edges, self._obsolete = {}, [], 0
         self.must_solve = self.starts_afresh = self._has_new_loop = False
         self.revision += 1
+        self._submaps.release(self._submaps.anchors if exactly else self._unusable_anchors())
+        self._unsettled = set()
+        if is_restoring:
+            self._group_stored()
+        self._is_optimal = not self._submaps.anchors
         if not self._solved_roots:
             return
-        initial = {node: self._estimates[node] for node, root in self.roots.items() if root in self._solved_roots}
-        edges = [self._with_wander(edge) for edge in edges if edge.source in initial]
-        solver = Solver(initial, edges, sorted(self._solved_roots))
         try:
-            solver.solve()
-            self._solver = solver
+            self._solver = self._new_solver(self._estimates)
+            self._solver.solve()
+            self._thin_out(self._solver)
         except SolverError as error:
             self._failed(error)
         self._counts["solutions"] += 1
@@ -152,9 +166,63 @@ class Estimator:
         self._span(gauges, {})
 
     @property
-    def is_incremental(self) -> bool:
-        """Whether anything has happened to a solved part since the whole graph was solved."""
-        return self._solver is not None and (self._solver.is_incremental or self._obsolete > 0)
+    def is_optimal(self) -> bool:
+        """Whether nothing has happened to a solved part since the whole graph was solved exactly."""
+        return self._solver is None or (self._is_optimal and not self._obsolete)
+
+    def _edges(self) -> list[Edge]:
+        roots = self.roots
+        self._rotations = {
+            key: edge for key, edge in self._rotations.items() if key.source in roots and key.target in roots
+        }
+        rotations = [edge for edge in self._rotations.values() if roots[edge.source] == roots[edge.target]]
+        return [*self.network.edges(), *rotations]
+
+    def _estimates_of(self, nodes: Iterable[KeyframeId]) -> dict[KeyframeId, Array]:
+        return {node: self.estimate(node) for node in nodes}
+
+    def _free_nodes(self) -> list[KeyframeId]:
+        """Those of the solved parts that are in no submap, the oldest first."""
+        free = (node for node in self.network.keyframes if node not in self._submaps)
+        return [node for node in free if self.roots.get(node) in self._solved_roots]
+
+    def _new_solver(self, estimates: Mapping[KeyframeId, Array]) -> Solver:
+        initial = {node: estimates[node] for node in (*sorted(self._submaps.anchors), *self._free_nodes())}
+        factors = (edge for edge in self._for_solver(self._edges()) if edge.source in initial)
+        return Solver(initial, factors, sorted(self._solved_roots))
+
+    def _for_solver(self, edges: Iterable[Edge]) -> Iterator[Edge]:
+        cut = filter(self._submaps.is_cut, edges)
+        return map(self._submaps.between_anchors, map(self._with_wander, cut))
+
+    def _thin_out(self, solver: Solver) -> None:
+        """Where too many keyframes are free, group the older ones, and go on with a solver that lacks them."""
+        if len(solver) - len(self._submaps.anchors) <= FREE_KEYFRAMES:
+            return
+        self._submaps.release()
+        free = self._free_nodes()
+        estimates = self._estimates_of([*self._submaps.anchors, *free])
+        self._submaps.group(free[: -FREE_KEYFRAMES // 2], estimates, self._solved_roots)
+        self._solver = self._new_solver(estimates)
+        self._obsolete = 0
+
+    def _group_stored(self) -> None:
+        """Stored poses make good submaps without being solved again, once they have their scale back."""
+        free = self._free_nodes()
+        if len(free) <= FREE_KEYFRAMES:
+            return
+        edges = [self._with_wander(edge) for edge in self.network.edges()]
+        self._estimates = with_scales(self._estimates, edges, set(self.roots.values()))
+        self._submaps.group(free[: -FREE_KEYFRAMES // 2], self._estimates, self._solved_roots)
+
+    def _unsettle(self, edge_id: EdgeId) -> None:
+        self._unsettled |= {self._submaps.anchor(edge_id.source), self._submaps.anchor(edge_id.target)}
+
+    def _unusable_anchors(self) -> set[KeyframeId]:
+        """A submap must lie in a solved part, and hold that part's root only as its anchor."""
+        unsolved = {anchor for anchor in self._submaps.anchors if self.roots.get(anchor) not in self._solved_roots}
+        over_roots = {self._submaps.anchor(root) for root in self._solved_roots} - self._solved_roots
+        return unsolved | over_roots | self._unsettled
 
     def _bridges_break(self, edge: Edge) -> bool:
         """Whether only a broken step has joined the edge's ends so far, so that they may be any way apart."""

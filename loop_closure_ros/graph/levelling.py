@@ -4,8 +4,6 @@ A levelled keyframe's node in the graph has the axes of its odometry frame. An e
 to a turn about the vertical and a shift, so no optimisation can tilt the map.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from loop_closure_ros.geometry.poses import Array, Pose, log, make_pose, propagated
@@ -22,6 +20,9 @@ class Levelling:
     def __init__(self, dof: int) -> None:
         self.fault = ""  # Why the degrees of freedom that were asked for are refused.
         self.held_axes = [3, 4] if dof == 4 else [2, 3, 4]
+        is_held = np.isin(np.arange(7), self.held_axes)
+        self._kept = np.outer(~is_held, ~is_held).astype(float)  # The entries of a covariance that stay.
+        self._held_covariance = np.diag(HELD_VARIANCE * is_held)
         self._asked = dof
         self._first: dict[SessionId, Pose] = {}
         self._latest: dict[SessionId, tuple[Pose, Array, float]] = {}  # With the net turning, and all that about z.
@@ -45,8 +46,11 @@ class Levelling:
         """None unless the keyframe is levelled."""
         if keyframe.T_odom_body is None or self._asked == 6 or keyframe.id.session_id in self._free:
             return None
-        height = 0 if self._asked == 4 else keyframe.T_odom_body[2, 3]
-        return make_pose(keyframe.T_odom_body[:3, :3], (0, 0, height))
+        T_node_body = keyframe.T_odom_body.astype(float, order="C")
+        T_node_body[0, 3] = T_node_body[1, 3] = 0
+        if self._asked == 4:
+            T_node_body[2, 3] = 0
+        return T_node_body
 
     def between_nodes(self, edge: Edge, source: Pose | None, target: Pose | None) -> Edge:
         """`source` and `target` are the ends' `T_node_body`."""
@@ -57,14 +61,21 @@ class Levelling:
             S = S @ inverted(target)
             covariance = propagated(adjoint(target), covariance)
         if source is not None and target is not None:
-            held = self.held_axes
-            turn = complex(S[0, 0] + S[1, 1], S[1, 0] - S[0, 1]) or 1
-            turn *= (scale := scale_of(S)) / abs(turn)
-            S[:3, :3] = (turn.real, -turn.imag, 0), (turn.imag, turn.real, 0), (0, 0, scale)
-            S[2, 3] *= 2 not in held
-            covariance[held] = covariance[:, held] = 0
-            covariance[held, held] = HELD_VARIANCE
-        return edge if S is edge.S_source_target else replace(edge, S_source_target=S, covariance=covariance)
+            S = self._level(S)
+            covariance = covariance * self._kept + self._held_covariance
+        if S is edge.S_source_target:
+            return edge
+        return Edge(edge.source, edge.target, edge.kind, S, covariance, edge.step)
+
+    def _level(self, S: Array) -> Array:
+        """The nearest transform that turns about the vertical alone."""
+        (xx, xy, _, x), (yx, yy, _, y), (_, _, _, z), _ = S.tolist()
+        scale = scale_of(S)
+        turn = complex(xx + yy, yx - xy) or 1
+        turn *= scale / abs(turn)
+        if 2 in self.held_axes:
+            z = 0
+        return np.array([(turn.real, -turn.imag, 0, x), (turn.imag, turn.real, 0, y), (0, 0, scale, z), (0, 0, 0, 1)])
 
     def _is_vertical(self, session: SessionId, T_odom_body: Pose) -> bool:
         before, net, about_z = self._latest.get(session, (T_odom_body, np.zeros(3), 0.0))

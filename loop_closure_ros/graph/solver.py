@@ -19,7 +19,7 @@ HUBER = gtsam.noiseModel.mEstimator.Huber(4.0)  # In sigmas: the 97.5 % quantile
 CAUCHY = gtsam.noiseModel.mEstimator.Cauchy(4.0)  # For a broken step, which may be wrong by any amount.
 MAX_ITERATIONS = 40
 MAX_UPDATES = 4  # Of iSAM2 for one loop. What is left is done with the next.
-RELINEARISE = 0.01  # Radians, or metres.
+RELINEARISE = np.repeat([0.01, 0.2, 0.01], [3, 3, 1])  # Radians, metres, log scale. Shifts are all but linear.
 
 
 class SolverError(Exception):
@@ -42,9 +42,8 @@ class Solver:
     def __contains__(self, keyframe: KeyframeId) -> bool:
         return keyframe in self._keys
 
-    @property
-    def is_incremental(self) -> bool:
-        return self._isam is not None
+    def __len__(self) -> int:
+        return len(self._keys)
 
     def solve(self) -> None:
         parameters = gtsam.LevenbergMarquardtParams()
@@ -63,7 +62,9 @@ class Solver:
             if self._isam is None:
                 parameters = gtsam.ISAM2Params()
                 parameters.setFactorization("QR")
-                parameters.setRelinearizeThreshold(RELINEARISE)
+                thresholds = gtsam.ISAM2ThresholdMap()
+                thresholds.insert(("\0", RELINEARISE))  # By the letter of a symbol, which plain keys lack.
+                parameters.setRelinearizeThreshold(thresholds)
                 parameters.relinearizeSkip = 1
                 self._isam = gtsam.ISAM2(parameters)
                 self._isam.update(self._factors, self._values)

@@ -10,7 +10,7 @@ import numpy as np
 
 from loop_closure_ros.geometry.drift import MIN_SIGMA_METRES, MIN_SIGMA_RADIANS
 from loop_closure_ros.geometry.poses import IDENTITY, Array, Pose, adjoint, between, inverse, isotropic, propagated
-from loop_closure_ros.geometry.similarity import rigid, scale_of, to_pose
+from loop_closure_ros.geometry.similarity import inverted, rigid, scale_of, to_pose
 from loop_closure_ros.graph.culled import CulledPoses
 from loop_closure_ros.graph.estimator import Estimator
 from loop_closure_ros.graph.frames import STUB_KEYFRAMES, owner_of_map
@@ -62,7 +62,8 @@ class PoseGraphStage:
         self._estimator.reshape()
         if not (fixed and self._stored.keys() >= self._estimator.roots.keys()):
             self.optimise()
-            corrected = self.poses()
+            if fixed:
+                corrected = self.poses()
         else:
             self._estimator.find_roots(self._gauges())
             self._choose_owner()
@@ -110,8 +111,8 @@ class PoseGraphStage:
     def converge(self) -> None:
         """As `optimise`, but to the optimum of the whole graph."""
         self.optimise()
-        if self._estimator.is_incremental:
-            self._solve()
+        if not self._estimator.is_optimal:
+            self._solve(exactly=True)
 
     def anchored(self, session: SessionId) -> bool:
         """Whether the session is in the map's frame. Until a loop joins it to that, it has a frame of its own."""
@@ -246,7 +247,7 @@ class PoseGraphStage:
         if T_map_body is None:
             T_map_body = IDENTITY if keyframe.T_odom_body is None else keyframe.T_odom_body
         T_node_body = self._levelling.T_node_body(keyframe)
-        return T_map_body.copy() if T_node_body is None else T_map_body @ inverse(T_node_body)
+        return T_map_body.copy() if T_node_body is None else T_map_body @ inverted(T_node_body)
 
     def _gauges(self) -> dict[KeyframeId, Array]:
         """Each node's pose, should it be the root of its part. The earlier in this order, the more it is preferred."""
@@ -258,7 +259,7 @@ class PoseGraphStage:
                 gauges[keyframe.id] = self._as_node(keyframe, stored)
         return gauges
 
-    def _solve(self) -> None:
+    def _solve(self, exactly: bool = False) -> None:
         if self._owner is None and not self._fixed:
             self._estimator.find_roots(self._gauges())
             self._choose_owner()
@@ -267,7 +268,7 @@ class PoseGraphStage:
             nodes = chain(*self._sessions.values())
             guesses = {node: self._as_node(self._keyframes[node], self._stored[node]) for node in nodes}
             guesses[ORIGIN] = IDENTITY
-        self._estimator.solve(self._gauges(), guesses)
+        self._estimator.solve(self._gauges(), guesses, exactly)
 
     def _choose_owner(self) -> None:
         """The map keeps its frame, unless that is a stub's."""

@@ -31,6 +31,7 @@ def solved_graph(map_file: MapFile, start: Mapping[KeyframeId, Pose] | None = No
 
     graph = PoseGraphStage(GraphParameters(dof=stored_dof(map_file)))
     graph.restore(map_file.graph(), map_file.corrected() if start is None else start)
+    graph.converge()
     return graph
 
 

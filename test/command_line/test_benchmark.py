@@ -10,6 +10,7 @@ from loop_closure_ros.cli.main import main
 from loop_closure_ros.intake.stage import keyframes_of
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.parameters.config import Config
+from loop_closure_ros.parameters.graph import GraphParameters
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.places.stage import PlaceStage
 from loop_closure_ros.recordings.files.side_files import with_side_files
@@ -17,6 +18,7 @@ from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.tools.benchmark.inputs import READERS, scenario, write_input
 from loop_closure_ros.tools.benchmark.padding import pad
+from loop_closure_ros.tools.benchmark.roaming import measure_roaming
 
 
 def test_each_case_gets_a_row_of_figures(tmp_path, capsys):
@@ -61,3 +63,14 @@ def test_padding_grows_a_map_with_distinct_keyframes(tmp_path):
 def test_bad_choices_are_refused_before_any_run(tmp_path, capsys, arguments):
     assert main(["benchmark", "-o", str(tmp_path), *arguments.split()]) == 2
     assert "yardsticks" not in capsys.readouterr().err
+
+
+def test_the_roaming_robot_closes_many_loops_and_its_map_stays_near_the_optimum():
+    figures = measure_roaming(GraphParameters(), 1000)
+    assert 300 < figures["loops"] < 700
+    assert figures["error_m"] < figures["converged_error_m"] + 0.1 < 0.5
+
+
+def test_a_roaming_drive_of_no_length_is_refused(tmp_path, capsys):
+    assert main(["benchmark", "-o", str(tmp_path), "--roam", "0"]) != 0
+    assert "--roam must be from 3" in capsys.readouterr().err

@@ -2,10 +2,11 @@
 
 import multiprocessing
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -18,6 +19,8 @@ from loop_closure_ros.profiler import KEYFRAME_ACTIVITIES
 from loop_closure_ros.recordings.opening import open_recording
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.records.loops import LoopConstraint
+
+T = TypeVar("T")
 
 COLUMNS = {
     "cpu": KEYFRAME_ACTIVITIES,
@@ -48,8 +51,12 @@ class Result:
 
 
 def measure(case: Case) -> Result:
+    return in_fresh_process(_measure, case, time.time())
+
+
+def in_fresh_process(function: Callable[..., T], *arguments: object) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_measure, case, time.time()).result()
+        return process.submit(function, *arguments).result()
 
 
 def _measure(case: Case, launched: float) -> Result:
@@ -90,12 +97,12 @@ def _measure(case: Case, launched: float) -> Result:
         "training_s": final["training"],
         "open_s": opened - opening,
         "first_keyframe_s": judged[0] - launched,
-        "peak_mb": _peak_megabytes(),
+        "peak_mb": peak_megabytes(),
     }
     return Result(figures, [pose.frame for pose in pipeline.keyframes], list(pipeline.loops))
 
 
-def _peak_megabytes() -> float:
+def peak_megabytes() -> float:
     """Resident memory at its highest. `getrusage` would include that of the parent process."""
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return int(status["VmHWM"].split()[0]) * 1024 / 1e6
