@@ -47,6 +47,11 @@ class PoseGraphStage:
         return self._estimator.revision
 
     @property
+    def size(self) -> int:
+        """The number of nodes, which leaves out a read-only map's keyframes."""
+        return len(self._estimator.roots)
+
+    @property
     def fault(self) -> str:
         """Why `graph.dof` is refused, if it is. The graph then goes on with six degrees of freedom."""
         return self._levelling.fault

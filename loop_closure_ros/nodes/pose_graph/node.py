@@ -22,6 +22,7 @@ from loop_closure_ros.srv import GetHistory
 GATHER_SECONDS = 0.02  # What arrives within this time is optimised in one go.
 TICK_SECONDS = 0.5
 REST_SECONDS = 2.0  # After so long without input, the graph converges fully.
+REST_SECONDS_A_KEYFRAME = 0.002  # In a large graph that takes long, so a short stop does not begin it.
 HISTORY_SECONDS = 30.0
 
 log = logging.getLogger(__name__)
@@ -127,7 +128,8 @@ class PoseGraphNode(StageNode):
         if self._held is not None:
             self._ask_for_history()
             return
-        if not self._converged and time.monotonic() - self._last_input > REST_SECONDS:
+        rest = max(REST_SECONDS, REST_SECONDS_A_KEYFRAME * self.stage.size)
+        if not self._converged and time.monotonic() - self._last_input > rest:
             self._converged = True
             self.stage.converge()
             self._publish()
