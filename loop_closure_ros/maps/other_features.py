@@ -10,7 +10,8 @@ import numpy as np
 from loop_closure_ros.features.depth import with_features
 from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.features.fixed import COMPARED_VIEWS, FixedFeatures
-from loop_closure_ros.maps.map_file import CACHED_VIEWS, MapFile
+from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.maps.reading import CACHED_VIEWS
 from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframePose, SessionId, View, ViewId
 
 OTHER_SCENE = 8  # Keyframes. Between nearer ones, what lies straight ahead would seem to travel with the camera.

@@ -9,7 +9,8 @@ from loop_closure_ros.errors import MapError
 from loop_closure_ros.geometry.camera import Camera
 from loop_closure_ros.geometry.poses import exp
 from loop_closure_ros.maps import encoding
-from loop_closure_ros.maps.map_file import CACHED_VIEWS, MapFile
+from loop_closure_ros.maps.map_file import MapFile
+from loop_closure_ros.maps.reading import CACHED_VIEWS
 from loop_closure_ros.records.keyframes import Features, Keyframe, KeyframeId, KeyframePose, View
 from loop_closure_ros.records.loops import Kind, LoopConstraint, Retraction
 
