@@ -5,18 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from loop_closure_ros.consistency.judge import Judge, graph_edge
+from loop_closure_ros.consistency.judge import Judge
 from loop_closure_ros.features.extraction import Extractor
 from loop_closure_ros.geometry.poses import Array, Pose
 from loop_closure_ros.localisation.hints import Hints, distances_outside
 from loop_closure_ros.localisation.monitor import Monitor
 from loop_closure_ros.localisation.relocalisation import Placement, relocalise
-from loop_closure_ros.maps.culling import SCREENING_KEYFRAMES
 from loop_closure_ros.maps.keeper import MapKeeper
 from loop_closure_ros.maps.map_file import MapFile
 from loop_closure_ros.maps.other_features import OtherFeatures
 from loop_closure_ros.maps.placement import remember_graph_parameters
-from loop_closure_ros.maps.rows import loop_ends
 from loop_closure_ros.maps.views import view_with_depths
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.backend import Backend
@@ -26,7 +24,8 @@ from loop_closure_ros.places.proposal import candidates_of, proposals
 from loop_closure_ros.places.registry import make_backend
 from loop_closure_ros.places.retrieval import Retrieval
 from loop_closure_ros.places.session import Session
-from loop_closure_ros.records.edges import EdgeId, EdgeKind, GraphChange
+from loop_closure_ros.places.upkeep import Upkeep
+from loop_closure_ros.records.edges import GraphChange
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, SessionId, View
 from loop_closure_ros.records.localisation import Assessment, Localisation, Region
 from loop_closure_ros.records.loops import Decision, LoopCandidates, Retraction, Verdict
@@ -95,7 +94,8 @@ class PlaceStage:
             self._cascade = None
             if fallback is not None:
                 stored = OtherFeatures(self.map, fallback, self._keep_features)
-                self._cascade = Cascade(config, stored, self._retrieval)
+                self._upkeep = Upkeep(self._keeper, self._retrieval, self.cpu, self.counts)
+            self._cascade = Cascade(config, stored, self._retrieval)
             if not self.map.read_only:
                 remember_graph_parameters(self.map, config)
         except BaseException:
@@ -213,8 +213,7 @@ class PlaceStage:
         deepened = [] if prepared.tracked is None else prepared.tracked.deepened
         with self.cpu("store"):
             self._keeper.store(prepared.keyframe, prepared.views, descriptions, prepared.change, deepened)
-        self.counts["stored"] += 1
-        self._admit(self._session_of(keyframe).culling.stored(keyframe))
+        self._upkeep.note_stored(self._session_of(keyframe), keyframe)
 
     def decide(self, verdict: Verdict) -> Decision:
         """Turn the matches that are consistent with all else into loops, and cull what those make redundant."""
@@ -228,39 +227,18 @@ class PlaceStage:
             self._report_findings(session, session.light.findings())
         if decision.loops:
             self._hints.forget(query.robot)
-            with self.cpu("store"):
-                edges = filter(None, map(graph_edge, decision.loops))
-                self._keeper.add_loops([loop.constraint for loop in decision.loops], edges)
-        self.counts["loops"] += len(decision.loops)
+        self._upkeep.add_loops(decision.loops)
         self.counts.update(f"rejected.{rejection.reason}" for rejection in decision.rejections)
 
-        if query in self.map and not self.map.read_only:
-            cover = decision.loops[-1] if decision.loops and not self.config.keyframes.keep_all else None
-            self._admit(session.culling.judged(query, cover, session.step_overlap))
-            if not session.judge.runs.unscreened:
-                self._cull(session, query.number)
-        retractions, self._retractions = self._retractions, []
+        may_cull = decision.loops and not self.config.keyframes.keep_all
+        self._upkeep.cull(session, query, decision.loops[-1] if may_cull else None)
+        retractions = self._retractions
+        self._retractions = []
         return replace(decision, retractions=tuple(retractions))
 
     def retract(self, retraction: Retraction) -> bool:
         """Take a loop back, unless none of that id stands."""
-        ends = loop_ends(retraction.constraint_id)
-        if len(ends) != 2:
-            return False
-        loop = EdgeId(ends[1], ends[0], EdgeKind.LOOP)
-        session = self._sessions.get(loop.target.robot)
-        is_current = session is not None and loop in session.judge.runs
-        if not is_current and (self.map.read_only or not self.map.holds_loop(*ends)):
-            return False
-        with self.cpu("store"):
-            self._keeper.retract(retraction, loop)
-        if session is not None:
-            session.judge.retract(loop)
-            session.monitor.note_retraction(loop)
-            self._admit(session.culling.spare(lambda cover: cover == loop))
-        logger.info("retracted the loop %s: %s", retraction.constraint_id, retraction.reason)
-        self.counts["retracted"] += 1
-        return True
+        return self._upkeep.retract(retraction, self._sessions)
 
     def assessment(self, robot: str) -> Assessment | None:
         """Whether the images bear out the robot's pose, up to the last keyframe that was decided."""
@@ -273,7 +251,7 @@ class PlaceStage:
     def finish(self) -> None:
         """The input has ended, so no further evidence will come."""
         for session in self._sessions.values():
-            self._end(session)
+            self._upkeep.end(session)
 
     def store_poses(self, poses: Mapping[KeyframeId, Pose]) -> None:
         """Keep the pose graph's result, `T_map_body`, for relocalisation and export."""
@@ -310,27 +288,13 @@ class PlaceStage:
         session = self._sessions.get(keyframe.robot)
         if session is None or session.id != keyframe.session_id:
             if session is not None:
-                self._end(session)
+                self._upkeep.end(session)
             tracker = RigTracker(self.config.odometry, {} if session is None else session.tracker.checks)
             judge = Judge(self._keeper.network, self.config.verification)
             monitor = Monitor(self.map.read_only)
             session = self._sessions[keyframe.robot] = Session(keyframe.session_id, tracker, judge, monitor)
         session.newest = keyframe.number
         return session
-
-    def _end(self, session: Session) -> None:
-        if not session.judge.is_in_doubt:
-            self._cull(session, session.newest + SCREENING_KEYFRAMES)
-        self._admit(session.culling.spare(lambda _: True))
-
-    def _cull(self, session: Session, newest: int) -> None:
-        loops = session.culling.screened(newest)
-        if loops:
-            with self.cpu("store"):
-                self._keeper.cull(loops)
-        for loop in loops:
-            session.judge.runs.forget(loop)
-        self.counts["redundant"] += len(loops)
 
     def _take_back(self, retractions: Iterable[Retraction]) -> None:
         self._retractions += filter(self.retract, retractions)
@@ -341,14 +305,6 @@ class PlaceStage:
             if (robot, subject) not in self.findings:
                 logger.warning("%s", f"{robot}: {finding}" if robot else finding)
             self.findings[robot, subject] = finding
-
-    def _admit(self, keyframes: Iterable[KeyframeId]) -> None:
-        """Make stored keyframes searchable."""
-        for keyframe in keyframes:
-            self._retrieval.add(keyframe)
-            if self._retrieval.index.wants_training:
-                with self.cpu("training"):
-                    self._retrieval.index.train()
 
     def _descriptions(self, prepared: Prepared) -> list[Array]:
         backend = self.backend
