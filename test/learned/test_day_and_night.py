@@ -68,7 +68,7 @@ def test_night_finds_the_day_although_the_map_began_in_other_scenery(data, garde
 def test_one_camera_gives_metric_loops_that_their_covariance_covers():
     route = routes.laps(count=1.25, frames_per_lap=48, offset=0.25)
     simulation = simulate(Scenario(route=route, camera=CAMERA.resized(480, 360)), seed=0)
-    with Pipeline(load_config(["learned"], ["keyframes.keep_all:=true"])) as pipeline:
+    with Pipeline(load_config([], ["features.type:=edgepoint2", "keyframes.keep_all:=true"])) as pipeline:
         loops = [loop for loop in pipeline.run(simulation.events()) if loop.kind is Kind.METRIC]
     assert len(loops) >= 8
     for loop in loops:

@@ -1,4 +1,4 @@
-"""ALIKED features: the best between day and night, at about three times the cost of EdgePoint2."""
+"""ALIKED features: the best between day and night, at several times the cost of EdgePoint2."""
 
 from collections.abc import Callable
 
