@@ -32,4 +32,6 @@ def make_detector(config: Config) -> Callable[[Array, Array | None], Features]:
 
     device = choose_device(config)
     network = SparseEdgePoint2(load_edgepoint2(config), device)
-    return Detector(network, device, network_input, SCORING, config.features.count)
+    detector = Detector(network, device, network_input, SCORING, config.features.count)
+    detector(np.zeros((STRIDE, STRIDE), np.uint8), None)  # Torch sets itself up in the first call.
+    return detector

@@ -54,9 +54,10 @@ class Cascade:
 
         count = self._config.search.candidates + FURTHER_CANDIDATES * is_following
         found = self._proposals(queries, session, searchable, count)
-        around_best = self._retrieval.same_place(found[0].keyframe) if found else []
-        if self._index.fill(slot for slot in around_best if searchable[slot]):  # One of them may be better still.
-            found = self._proposals(queries, session, searchable, count)
+        if found and (is_following or is_lost(first)):  # A neighbour of the best may be better still.
+            around = self._retrieval.same_place(found[0].keyframe)
+            if self._index.fill(slot for slot in around if searchable[slot]):
+                found = self._proposals(queries, session, searchable, count)
         self._index.fill(self._retrieval.slot(each.keyframe) for each in found)
         return replace(
             first, query=queries[0], others=tuple(queries[1:]), candidates=candidates_of(found, self._index.view)
