@@ -94,8 +94,8 @@ class PlaceStage:
             self._cascade = None
             if fallback is not None:
                 stored = OtherFeatures(self.map, fallback, self._keep_features)
-                self._upkeep = Upkeep(self._keeper, self._retrieval, self.cpu, self.counts)
-            self._cascade = Cascade(config, stored, self._retrieval)
+                self._cascade = Cascade(config, stored, self._retrieval)
+            self._upkeep = Upkeep(self._keeper, self._retrieval, self.cpu, self.counts)
             if not self.map.read_only:
                 remember_graph_parameters(self.map, config)
         except BaseException:
