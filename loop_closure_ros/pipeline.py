@@ -18,10 +18,10 @@ from loop_closure_ros.localisation.guesses import ROUGH
 from loop_closure_ros.localisation.offline import OfflineLocaliser
 from loop_closure_ros.maps.placement import starting_poses
 from loop_closure_ros.outputs.history import FrameLog, keyframe_spool, loop_spool
-from loop_closure_ros.overlap import ahead
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.places.cascade.merging import merged_candidates, merged_verdict
 from loop_closure_ros.places.stage import PlaceStage, Prepared
+from loop_closure_ros.prefetch import prefetched
 from loop_closure_ros.profiler import Profiler
 from loop_closure_ros.recordings.arrays import events_from_arrays
 from loop_closure_ros.records.inputs import Event, Frame, Pixels
@@ -41,7 +41,7 @@ Observer = Callable[[Prepared, LoopCandidates, Verdict], None]
 
 
 class Pipeline:
-    """Feed it with `add` and then `finish`, or with `run`. `observer` hears of each keyframe once it is judged."""
+    """Feed it with `add` and then `finish`, or with `run`. `observer` is called with each judged keyframe."""
 
     def __init__(self, config: Config | None = None, observer: Observer | None = None) -> None:
         self.config = config = config or Config()
@@ -101,7 +101,8 @@ class Pipeline:
 
     def run(self, events: Iterable[Event]) -> list[LoopConstraint]:
         """Process a whole recording. A second thread extracts features ahead of the search, and a third decodes."""
-        threads, first = self.config.threads, len(self.loops)
+        threads = self.config.threads
+        first = len(self.loops)
         share_threads = partial(self._limit_threads, max(1, (threads - 1) // 2))  # Two threads call the libraries.
         events = self._read(iter(events))
         with ExitStack() as overlap:
@@ -110,10 +111,12 @@ class Pipeline:
                 overlap.callback(self._limit_threads, threads)
                 overlap.enter_context(self.cpu.overlapped())
             if threads > 2 and self.config.keyframes.keep_all:  # Otherwise, most frames are never decoded.
-                events = overlap.enter_context(closing(ahead(map(self._decoded, events), EVENTS_AHEAD, share_threads)))
+                events = overlap.enter_context(
+                    closing(prefetched(map(self._decoded, events), EVENTS_AHEAD, share_threads))
+                )
             keyframes = self._prepare(events)
             if threads > 1:
-                keyframes = overlap.enter_context(closing(ahead(keyframes, KEYFRAMES_AHEAD, share_threads)))
+                keyframes = overlap.enter_context(closing(prefetched(keyframes, KEYFRAMES_AHEAD, share_threads)))
                 overlap.enter_context(self._localiser.behind_the_camera())
             for prepared in keyframes:
                 self._process(prepared)

@@ -40,7 +40,8 @@ class Stopwatch:
 def timing_by_thread() -> Iterator[None]:
     """For sections that run side by side: each is charged for its own thread alone, and not for helper threads."""
     global _clock
-    before, _clock = _clock, time.thread_time
+    before = _clock
+    _clock = time.thread_time
     try:
         yield
     finally:

@@ -75,7 +75,8 @@ def main(args: argparse.Namespace) -> int:
             raise InputError(f"--roam must be from 3 to {MAX_FRAMES}, not {keyframes}")
     limit_threads(config.threads)
     args.output.mkdir(parents=True, exist_ok=True)
-    rows, table = [], ""
+    rows = []
+    table = ""
     with TemporaryDirectory(prefix=".scratch-", dir=args.output) as scratch:
         suite = Suite(config, Path(scratch), args.maps or Path(scratch), args.size, args.frames)
         for name, case, figures in _cases(args, suite):
@@ -104,9 +105,11 @@ def _cases(args: argparse.Namespace, suite: Suite) -> Iterator[tuple[str, str, R
     photos = visible_files(args.photos, IMAGE_SUFFIXES) if args.photos else []
     if args.photos and not photos:
         raise InputError(f"{args.photos} holds no images")
-    reading, recordings = options.from_arguments(args, suite.config), []
+    reading = options.from_arguments(args, suite.config)
+    recordings = []
     for path in args.inputs:
-        frames, matrix = open_recording(path, reading, suite.config.sensor).frames, path / "truth" / "loops.png"
+        frames = open_recording(path, reading, suite.config.sensor).frames
+        matrix = path / "truth" / "loops.png"
         truth = read_loop_matrix(matrix, frames) if matrix.is_file() else None
         recordings.append((path.resolve().name, Case(suite.config, path, reading), truth))
     for name, case, truth in recordings or [(SIMULATED, suite.simulated(), None)]:

@@ -55,7 +55,8 @@ def main(args: argparse.Namespace) -> int:
     frames = [open_recording(path, reading, shared.sensor).frames for path in args.inputs]
     truths = list(map(read_loop_matrix, matrices, frames))
     args.output.mkdir(parents=True, exist_ok=True)
-    rows, table = [], ""
+    rows = []
+    table = ""
     for path, truth in zip(args.inputs, truths, strict=True):
         for choice, config in configs.items():
             print(f"{choice} on {path}", file=sys.stderr)

@@ -35,7 +35,8 @@ def main(args: argparse.Namespace) -> int:
     if args.input:
         if not (files := bag_files(args.input)):
             raise InputError(f"{args.input} is not a bag; for a folder or a video, `run` says what it lacks")
-        survey, reading = Bag(files).survey, with_side_files(reading, args.input)
+        survey = Bag(files).survey
+        reading = with_side_files(reading, args.input)
     else:
         if not 0 < args.seconds <= MAX_SECONDS:
             raise InputError(f"--seconds must be above 0 and at most {MAX_SECONDS}, not {args.seconds}")

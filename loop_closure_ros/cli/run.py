@@ -39,7 +39,7 @@ def main(args: argparse.Namespace) -> int:
         with logging_redirect_tqdm():
             pipeline.run(with_progress(recording))
         if not pipeline.keyframes:
-            reasons = "; ".join(pipeline.camera.troubles.current()) or "keyframes.triggered needs triggers"
+            reasons = "; ".join(pipeline.camera.warnings.current()) or "keyframes.triggered needs triggers"
             raise InputError(f"no image of {args.input} could be used: {reasons}")
         summary = write_outputs(args.output, pipeline, args.input.resolve().name, log)
     metric = sum(loop.kind is Kind.METRIC for loop in pipeline.loops)

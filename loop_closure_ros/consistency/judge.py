@@ -41,10 +41,10 @@ class Judge:
     def leading_match(self, query: KeyframeId) -> Match | None:
         """The last match of the track that is most likely to go on."""
 
-        def promise(track: Track) -> float:
+        def log_odds_by_age(track: Track) -> float:
             return track.log_odds / max(1, query.number - track.last.edge.target.number)
 
-        leading = max(self._tracks, key=promise, default=None)
+        leading = max(self._tracks, key=log_odds_by_age, default=None)
         return None if leading is None else leading.last
 
     def is_following(self, match: Match) -> bool:

@@ -160,7 +160,8 @@ class Network:
         )
 
     def _compact(self) -> None:
-        keyframes, edges = list(self._nodes), list(self.edges())
+        keyframes = list(self._nodes)
+        edges = list(self.edges())
         self.__init__()  # type: ignore[misc]
         for keyframe in keyframes:
             self.add_keyframe(keyframe)
@@ -307,7 +308,8 @@ def _propagate(links: Array, way: Array, tree: _Tree) -> tuple[Array, float, boo
     broken = False
     for index in way:
         link = links[index]
-        source, target = tree.ranks[link["ends"][0]], tree.ranks[link["ends"][1]]
+        source = tree.ranks[link["ends"][0]]
+        target = tree.ranks[link["ends"][1]]
         jacobian = adjoint(tree.S_start_nodes[target])
         covariance = link["covariance"].copy()
         if link["is_step"]:

@@ -81,8 +81,10 @@ def distance(bits_a: Array, masks_a: Array, i: int, bits_b: Array, masks_b: Arra
     size_a = size_b = under_a = under_b = 0
     for word in range(bits_a.shape[1]):
         differing = bits_a[i, word] ^ bits_b[j, word]
-        size_a, under_a = size_a + popcount(masks_a[i, word]), under_a + popcount(differing & masks_a[i, word])
-        size_b, under_b = size_b + popcount(masks_b[j, word]), under_b + popcount(differing & masks_b[j, word])
+        size_a = size_a + popcount(masks_a[i, word])
+        under_a = under_a + popcount(differing & masks_a[i, word])
+        size_b = size_b + popcount(masks_b[j, word])
+        under_b = under_b + popcount(differing & masks_b[j, word])
     return (size_b * under_a + size_a * under_b) / (size_a + size_b)
 
 
@@ -91,11 +93,13 @@ def nearest(
     bits: Array, masks: Array, word_bits: Array, word_masks: Array, queries: Array, words: Array, radius: int
 ) -> Array:
     """For each codeword, the nearest within `radius` of the words that it is paired with, or -1."""
-    best, least = np.full(len(bits), -1), np.full(len(bits), radius + 1e-6)
+    best = np.full(len(bits), -1)
+    least = np.full(len(bits), radius + 1e-6)
     for n, i in enumerate(queries):
         found = distance(bits, masks, i, word_bits, word_masks, words[n])
         if found < least[i]:
-            best[i], least[i] = words[n], found
+            best[i] = words[n]
+            least[i] = found
     return best
 
 

@@ -23,11 +23,15 @@ BLOCK = 64  # Matches that are searched for neighbours at a time, until there ar
 @compiled
 def coherent(a: Array, b: Array, on_sphere: bool) -> Array:
     """Which matches are supported, given their normalised keypoints. The best should come first."""
-    kept, near = np.zeros(len(a), np.bool_), np.empty(BLOCK, np.bool_)
+    kept = np.zeros(len(a), np.bool_)
+    near = np.empty(BLOCK, np.bool_)
     ax, ay, az = a[:, 0].copy(), a[:, 1].copy(), a[:, 2].copy()
     bx, by, bz = b[:, 0].copy(), b[:, 1].copy(), b[:, 2].copy()
-    from_a, from_b = np.empty(MOST_NEIGHBOURS, np.complex64), np.empty(MOST_NEIGHBOURS, np.complex64)
-    reach, zoom, nearest = np.float32(REACH**2), np.float32(MAX_ZOOM**2), np.float32(NEAREST**2)
+    from_a = np.empty(MOST_NEIGHBOURS, np.complex64)
+    from_b = np.empty(MOST_NEIGHBOURS, np.complex64)
+    reach = np.float32(REACH**2)
+    zoom = np.float32(MAX_ZOOM**2)
+    nearest = np.float32(NEAREST**2)
     for i in range(len(a)):
         here, there = (ax[i], ay[i], az[i]), (bx[i], by[i], bz[i])
         found = start = 0
@@ -49,7 +53,8 @@ def coherent(a: Array, b: Array, on_sphere: bool) -> Array:
                     found += fresh
             start += BLOCK
         for n in range(found if found >= MIN_SUPPORT else 0):
-            turn, support = from_b[n] * from_a[n].conjugate() * (1 / squared(from_a[n])), 0
+            turn = from_b[n] * from_a[n].conjugate() * (1 / squared(from_a[n]))
+            support = 0
             for k in range(found):
                 support += squared(turn * from_a[k] - from_b[k]) < SLACK**2 * squared(from_b[k])
             if support >= MIN_SUPPORT:
@@ -82,11 +87,16 @@ def squared_distance(a: Vector, b: Vector) -> float:
 def distinct(keypoints: Array) -> Array:
     """Which keypoints are the first at their place. A corner found at three scales is still one piece of evidence."""
     kept = np.ones(len(keypoints), np.bool_)
-    x, y, z = keypoints[:, 0].copy(), keypoints[:, 1].copy(), keypoints[:, 2].copy()
+    x = keypoints[:, 0].copy()
+    y = keypoints[:, 1].copy()
+    z = keypoints[:, 2].copy()
     for i in range(len(keypoints)):
         if kept[i]:
             own = x[i], y[i], z[i]
-            later, later_x, later_y, later_z = kept[i + 1 :], x[i + 1 :], y[i + 1 :], z[i + 1 :]
+            later = kept[i + 1 :]
+            later_x = x[i + 1 :]
+            later_y = y[i + 1 :]
+            later_z = z[i + 1 :]
             for j in range(len(later)):
                 later[j] &= squared_distance((later_x[j], later_y[j], later_z[j]), own) >= np.float32(NEAREST**2)
     return kept
@@ -95,7 +105,9 @@ def distinct(keypoints: Array) -> Array:
 @compiled
 def nearest_of(keypoints: Array, others: Array) -> tuple[Array, Array]:
     """For each keypoint, the index of the nearest of the others, and its squared distance."""
-    x, y, z = keypoints[:, 0].copy(), keypoints[:, 1].copy(), keypoints[:, 2].copy()
+    x = keypoints[:, 0].copy()
+    y = keypoints[:, 1].copy()
+    z = keypoints[:, 2].copy()
     least = np.full(len(x), np.inf, np.float32)
     nearest = np.zeros(len(x), np.int32)
     for k in range(len(others)):
@@ -112,7 +124,9 @@ def carried(keypoints: Array, guides: Array, here: Array, there: Array, turn: Ar
     """Where each keypoint lies in another view, if it moves with its guide among the matches from here to there."""
     moved = np.empty((len(keypoints), 3))
     for i, k in enumerate(guides):
-        x, y, z = keypoints[i, 0] - here[k, 0], keypoints[i, 1] - here[k, 1], keypoints[i, 2] - here[k, 2]
+        x = keypoints[i, 0] - here[k, 0]
+        y = keypoints[i, 1] - here[k, 1]
+        z = keypoints[i, 2] - here[k, 2]
         for axis in range(3):
             moved[i, axis] = there[k, axis] + turn[axis, 0] * x + turn[axis, 1] * y + turn[axis, 2] * z
     return moved
@@ -121,7 +135,9 @@ def carried(keypoints: Array, guides: Array, here: Array, there: Array, turn: Ar
 @compiled
 def overlap(keypoints: Array, matched: Array) -> float:
     """The share of an image's keypoints that lie among those that another image has matched."""
-    x, y, z = keypoints[:, 0].copy(), keypoints[:, 1].copy(), keypoints[:, 2].copy()
+    x = keypoints[:, 0].copy()
+    y = keypoints[:, 1].copy()
+    z = keypoints[:, 2].copy()
     among = np.zeros(len(x), np.bool_)
     for k in range(len(matched)):
         centre = matched[k, 0], matched[k, 1], matched[k, 2]

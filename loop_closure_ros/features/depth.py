@@ -57,7 +57,8 @@ def measured_inverse_depths(keyframe: Keyframe, features: Features) -> Array | N
 
 def with_features(view: View, features: Features) -> View:
     """The view with other features of the same image. Their inverse depths are in its unit, and as sure as its own."""
-    own, measured = view.features.inverse_depths, features.inverse_depths
+    own = view.features.inverse_depths
+    measured = features.inverse_depths
     known = view.features.select(slice(0) if own is None else np.isfinite(own[:, 0]))
     if known.inverse_depths is None or not len(known):
         depths = None
@@ -82,7 +83,8 @@ def _interpolated(known: Array, inverse_depths: Array, pixels: Array, reach: flo
 def _from_depth(depth: Array, pixels: Array, sigmas: Array, per_range: Array) -> Array:
     found = np.empty((len(pixels), 2), np.float32)
     for k in range(len(pixels)):
-        least, most = np.inf, 0.0
+        least = np.inf
+        most = 0.0
         for dx, dy in AROUND:
             column = min(max(0, round(pixels[k, 0] + dx * sigmas[k])), depth.shape[1] - 1)
             z = depth[min(max(0, round(pixels[k, 1] + dy * sigmas[k])), depth.shape[0] - 1), column]

@@ -37,7 +37,8 @@ class Extractor:
 
     def extract(self, keyframe: Keyframe, fixed: FixedFeatures | None = None) -> Features:
         """Keyframes that do not come in their camera's order need a `fixed` of their own."""
-        image, mask = keyframe.image, self._masks[keyframe.pose.view]
+        image = keyframe.image
+        mask = self._masks[keyframe.pose.view]
         if mask is not None:
             mask = cv2.resize(mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST)
         fixed = fixed or self._fixed[keyframe.pose.id.robot, keyframe.pose.view]

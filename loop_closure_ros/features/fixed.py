@@ -83,14 +83,18 @@ def _differ(a: Array, b: Array, tolerance: Array | float) -> bool:
 @compiled
 def _near(pixels: Array, reach: float, others: Array) -> Array:
     """Index pairs of the pixels within `reach` of one of `others`."""
-    first, following = np.full((BUCKETS, BUCKETS), -1, np.int32), np.empty(len(others), np.int32)
+    first = np.full((BUCKETS, BUCKETS), -1, np.int32)
+    following = np.empty(len(others), np.int32)
     for j in range(len(others)):
-        row, column = int(others[j, 1] / (2 * reach)) % BUCKETS, int(others[j, 0] / (2 * reach)) % BUCKETS
-        following[j], first[row, column] = first[row, column], j
+        row = int(others[j, 1] / (2 * reach)) % BUCKETS
+        column = int(others[j, 0] / (2 * reach)) % BUCKETS
+        following[j] = first[row, column]
+        first[row, column] = j
     pairs = np.empty((8 * len(pixels), 2), np.int64)
     count = 0
     for i in range(len(pixels)):
-        top, left = int(pixels[i, 1] / (2 * reach) - 0.5), int(pixels[i, 0] / (2 * reach) - 0.5)
+        top = int(pixels[i, 1] / (2 * reach) - 0.5)
+        left = int(pixels[i, 0] / (2 * reach) - 0.5)
         for corner in range(4):
             j = first[(top + corner // 2) % BUCKETS, (left + corner % 2) % BUCKETS]
             while j >= 0 and count < len(pairs):

@@ -37,7 +37,8 @@ def rematched(a: View, b: View, found: Correspondences) -> Matches:
 @compiled
 def _options(a: Array, b: Array, guides_a: Array, guides_b: Array, turn: Array) -> Array:
     """Index pairs of the features that lie where the nearest guide predicts."""
-    pairs, count = np.empty((MOST_OPTIONS * len(a), 2), np.int64), 0
+    pairs = np.empty((MOST_OPTIONS * len(a), 2), np.int64)
+    count = 0
     order = np.argsort(b[:, 0])
     across = b[:, 0][order]
     guides, apart = nearest_of(a, guides_a)

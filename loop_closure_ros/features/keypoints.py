@@ -1,4 +1,4 @@
-"""Where features lie, for every test of nearness: on the image plane, or as bearings on a sphere for a wide lens.
+"""Where features lie, for every test of distance: on the image plane, or as bearings on a sphere for a wide lens.
 
 Both are points in space, in units of the side of a square as large as the view. So one threshold serves every
 resolution and lens, and a panorama has no seam.

@@ -82,12 +82,19 @@ def _cosines(a: Array, b: Array, pairs: Array) -> Array:
 def _nearest_bits(a: Array, b_by_word: Array) -> tuple[Array, Array, Array, Array]:
     count = b_by_word.shape[1]
     best, second = np.empty(len(a), np.int32), np.empty(len(a), np.int32)
-    back, row = np.full(count, FAR), np.zeros(count, np.int32)
+    back = np.full(count, FAR)
+    row = np.zeros(count, np.int32)
     for i in range(len(a)):
         row[:] = 0
         for word in range(0, a.shape[1], 4):
-            a0, a1, a2, a3 = a[i, word], a[i, word + 1], a[i, word + 2], a[i, word + 3]
-            b0, b1, b2, b3 = b_by_word[word], b_by_word[word + 1], b_by_word[word + 2], b_by_word[word + 3]
+            a0 = a[i, word]
+            a1 = a[i, word + 1]
+            a2 = a[i, word + 2]
+            a3 = a[i, word + 3]
+            b0 = b_by_word[word]
+            b1 = b_by_word[word + 1]
+            b2 = b_by_word[word + 2]
+            b3 = b_by_word[word + 3]
             for j in range(count):
                 bits = popcount(a0 ^ b0[j]) + popcount(a1 ^ b1[j]) + popcount(a2 ^ b2[j]) + popcount(a3 ^ b3[j])
                 row[j] += np.int32(bits << INDEX_BITS)
@@ -99,8 +106,10 @@ def _nearest_bits(a: Array, b_by_word: Array) -> tuple[Array, Array, Array, Arra
 def _nearest_vectors(cosines: Array) -> tuple[Array, Array, Array, Array]:
     """As `_nearest_bits`. Its minima are over integers, since those over floats are not vectorised."""
     count = cosines.shape[1]
-    best, second = np.empty(len(cosines), np.int32), np.empty(len(cosines), np.int32)
-    back, row = np.full(count, FAR), np.empty(count, np.int32)
+    best = np.empty(len(cosines), np.int32)
+    second = np.empty(len(cosines), np.int32)
+    back = np.full(count, FAR)
+    row = np.empty(count, np.int32)
     for i in range(len(cosines)):
         for j in range(count):
             row[j] = np.int32(max(np.float32(0), np.float32(1) - cosines[i, j]) * np.float32(FLOAT_STEPS)) << INDEX_BITS

@@ -32,18 +32,22 @@ def make_detector(config: Config) -> Callable[[Array, Array | None], Features]:
 def detect(image: Array, mask: Array | None, count: int) -> Features:
     """Up to `count` features where `mask` is not zero, ordered so that any first few cover all levels."""
     shrink = max(1.0, (image.size / FINEST_AREA) ** 0.5)
-    level, levels = image, []
+    level = image
+    levels = []
     for share in SHARES / SHARES.sum():
         size = np.rint(np.array(level.shape[::-1]) / shrink).astype(int).clip(1)
-        level, shrink = cv2.GaussianBlur(cv2.resize(level, size.tolist()), (3, 3), 0), SCALE_STEP
+        level = cv2.GaussianBlur(cv2.resize(level, size.tolist()), (3, 3), 0)
+        shrink = SCALE_STEP
         scale = (np.array(image.shape[::-1]) / size).astype(np.float32)
-        spots, strengths = corners.find_peaks(corners.corner_strength(level), BORDER)
+        keypoints, strengths = corners.find_peaks(corners.corner_strength(level), BORDER)
         if mask is not None:
-            x, y = ((spots + 0.5) * scale).astype(int).T
-            spots, strengths = spots[mask[y, x] > 0], strengths[mask[y, x] > 0]
-        spots = spots[corners.strongest(spots, strengths, level.shape, int(share * count))]
-        sigmas = np.full(len(spots), SIGMA * scale[0], np.float32)
-        levels.append(((spots + 0.5) * scale - 0.5, sigmas, _describe(level, spots), np.arange(len(spots)) / share))
+            x, y = ((keypoints + 0.5) * scale).astype(int).T
+            keypoints, strengths = keypoints[mask[y, x] > 0], strengths[mask[y, x] > 0]
+        keypoints = keypoints[corners.strongest(keypoints, strengths, level.shape, int(share * count))]
+        sigmas = np.full(len(keypoints), SIGMA * scale[0], np.float32)
+        levels.append(
+            ((keypoints + 0.5) * scale - 0.5, sigmas, _describe(level, keypoints), np.arange(len(keypoints)) / share)
+        )
     pixels, sigmas, descriptors, rank = (np.concatenate(part) for part in zip(*levels, strict=True))
     return Features(pixels, sigmas, descriptors).select(np.argsort(rank, kind="stable"))
 
@@ -51,11 +55,11 @@ def detect(image: Array, mask: Array | None, count: int) -> Features:
 _TEST_Y, _TEST_X = (np.rint(part).astype(int).reshape(-1, 2) + RADIUS for part in (TESTS.imag, TESTS.real))
 
 
-def _describe(level: Array, spots: Array) -> Array:
+def _describe(level: Array, keypoints: Array) -> Array:
     padded = cv2.copyMakeBorder(
         cv2.GaussianBlur(level, (3, 3), 0), RADIUS, RADIUS, RADIUS, RADIUS, cv2.BORDER_REPLICATE
     )
-    x, y = np.rint(spots).astype(np.uint64).T
+    x, y = np.rint(keypoints).astype(np.uint64).T
     width = padded.shape[1]
     return _run_tests(padded.ravel(), y * np.uint64(width) + x, (_TEST_Y * width + _TEST_X).astype(np.uint64))
 

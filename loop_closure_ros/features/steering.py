@@ -73,7 +73,8 @@ def turned(descriptors: Array, angles: Array | float) -> Array:
 
 @compiled
 def _steer(descriptors: Array, directions: Array) -> tuple[Array, Array]:
-    own, angles = np.empty((len(descriptors), 2 * TURNS), np.uint8), np.empty(len(descriptors))
+    own = np.empty((len(descriptors), 2 * TURNS), np.uint8)
+    angles = np.empty(len(descriptors))
     for k in range(len(descriptors)):
         brighter = np.complex64(0)
         for byte in range(2 * TURNS):

@@ -32,7 +32,9 @@ def _interpolate(table: Array, step: float, pixels: Array) -> Array:
         if not (0 <= x < table.shape[1] - 1 and 0 <= y < table.shape[0] - 1):
             found[k, 0] = found[k, 1] = found[k, 2] = np.nan
             continue
-        column, row, squares = int(x), int(y), 0.0
+        column = int(x)
+        row = int(y)
+        squares = 0.0
         for i in range(3):
             upper = table[row, column, i] + (x - column) * (table[row, column + 1, i] - table[row, column, i])
             lower = table[row + 1, column, i] + (x - column) * (

@@ -129,7 +129,9 @@ class Estimator:
         except SolverError as error:
             self._failed(error)
             self.reshape()
-        self._new_nodes, self._new_edges, self._has_new_loop = {}, [], False
+        self._new_nodes = {}
+        self._new_edges = []
+        self._has_new_loop = False
         self.revision += 1
 
     def solve(self, gauges: Mapping[KeyframeId, Array], stored: Mapping[KeyframeId, Array], exactly: bool) -> None:
@@ -144,7 +146,9 @@ class Estimator:
         edges = self._edges()
         self._solved_roots = {self.roots[edge.source] for edge in edges if _closes_cycle(edge)}
         self._wander = _scale_wander(edges)
-        self._new_nodes, self._new_edges, self._obsolete = {}, [], 0
+        self._new_nodes = {}
+        self._new_edges = []
+        self._obsolete = 0
         self.must_solve = self.starts_afresh = self._has_new_loop = False
         self.revision += 1
         self._submaps.release(self._submaps.anchors if exactly else self._unusable_anchors())
@@ -287,7 +291,8 @@ def _scale_wander(edges: Sequence[Edge]) -> dict[SessionId, float]:
     """
     learned, needed = defaultdict(list), defaultdict(list)
     for edge in edges:
-        session, variance = edge.target.session_id, edge.covariance[6, 6]
+        session = edge.target.session_id
+        variance = edge.covariance[6, 6]
         if edge.kind is EdgeKind.ODOMETRY:
             learned[session].append(variance)
         elif edge.kind is EdgeKind.LOOP and edge.has_position and edge.source.session_id == session:

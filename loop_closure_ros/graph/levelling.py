@@ -30,7 +30,8 @@ class Levelling:
 
     def follow(self, keyframe: KeyframePose) -> bool:
         """Take a keyframe, and say whether its session thereby ceases to be levelled."""
-        session, T_odom_body = keyframe.id.session_id, keyframe.T_odom_body
+        session = keyframe.id.session_id
+        T_odom_body = keyframe.T_odom_body
         if T_odom_body is None or self._asked == 6 or session in self._free:
             return False
         first = self._first.setdefault(session, T_odom_body)
@@ -80,7 +81,8 @@ class Levelling:
     def _is_vertical(self, session: SessionId, T_odom_body: Pose) -> bool:
         before, net, about_z = self._latest.get(session, (T_odom_body, np.zeros(3), 0.0))
         turn = log(make_pose(T_odom_body[:3, :3] @ before[:3, :3].T, (0, 0, 0)))[3:]
-        net, about_z = net + turn, about_z + abs(turn[2])
+        net = net + turn
+        about_z = about_z + abs(turn[2])
         self._latest[session] = T_odom_body, net, about_z
         tipped = float(np.hypot(*net[:2]))
         if tipped < max(NOT_VERTICAL, 2 * about_z):

@@ -48,7 +48,8 @@ def _blended(stamps: Array, odometry: Array, keyframe_stamps: Array, corrections
     poses = _interpolated(corrections[before] @ odometry, corrections[after] @ odometry, share)
 
     at_keyframes = odometry[np.searchsorted(stamps, keyframe_stamps).clip(max=len(stamps) - 1)]
-    start, end = (corrections @ at_keyframes)[before], (corrections @ at_keyframes)[after]
+    start = (corrections @ at_keyframes)[before]
+    end = (corrections @ at_keyframes)[after]
     step = ((end - start)[:, :3, 3] ** 2).sum(axis=1)
     slip = ((end - corrections[before] @ at_keyframes[after])[:, :3, 3] ** 2).sum(axis=1)
     elapsed = (stamps - keyframe_stamps[before]) / np.maximum(keyframe_stamps[after] - keyframe_stamps[before], 1)

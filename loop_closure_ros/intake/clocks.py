@@ -5,15 +5,15 @@ from statistics import median
 
 from loop_closure_ros.intake.timeline import MIN_REWIND
 from loop_closure_ros.records.inputs import NANOSECONDS, Odometry
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 MAX_OFFSET = NANOSECONDS  # Transport alone does not keep two topics this far apart.
 OFFSET_SAMPLES = 12
 
 
 class ImageClock:
-    def __init__(self, troubles: Troubles) -> None:
-        self._troubles = troubles
+    def __init__(self, warnings: WarningLog) -> None:
+        self._warnings = warnings
         self._zeros = 0  # Stamps in a row that were zero.
         self.latest: int | None = None
         self.rewinds = 0
@@ -28,20 +28,20 @@ class ImageClock:
         """Follow an image's stamp, and say whether the image is a new one."""
         self._zeros = self._zeros + 1 if stamp == 0 else 0
         if self.stopped:
-            self._troubles.report("zero stamps", "the images' stamps are all zero, so no odometry can be matched")
+            self._warnings.report("zero stamps", "the images' stamps are all zero, so no odometry can be matched")
             return True
         if self.latest is not None:
             step = stamp - self.latest
             if step == 0:
-                self._troubles.report("repeated stamps", "images repeat the stamp before them; repeats are ignored")
+                self._warnings.report("repeated stamps", "images repeat the stamp before them; repeats are ignored")
                 return False
             if -MIN_REWIND < step < 0:
-                self._troubles.report("images out of order", "images arrive out of order; the late ones are ignored")
+                self._warnings.report("images out of order", "images arrive out of order; the late ones are ignored")
                 return False
             if step < 0:
                 self.rewinds += 1
                 message = f"the images' time jumped back by {-step / NANOSECONDS:.1f} s; a new session starts"
-                self._troubles.report("time jumps", message)
+                self._warnings.report("time jumps", message)
             self.elapsed += max(0, step)
         self.latest = stamp
         return True
@@ -50,8 +50,8 @@ class ImageClock:
 class OffsetWatch:
     """Compares the newest stamps of images and odometry, each time that one follows the other in."""
 
-    def __init__(self, troubles: Troubles) -> None:
-        self._troubles = troubles
+    def __init__(self, warnings: WarningLog) -> None:
+        self._warnings = warnings
         self._offsets: deque[int] = deque(maxlen=OFFSET_SAMPLES)
         self._image_was_last = False
         self._odometry: Odometry | None = None
@@ -68,7 +68,7 @@ class OffsetWatch:
             return
         if min(self._offsets) > MAX_OFFSET or max(self._offsets) < -MAX_OFFSET:
             offset = median(self._offsets) / NANOSECONDS
-            self._troubles.report(
+            self._warnings.report(
                 "clock offset",
                 f"the stamps of {odometry.source} are {abs(offset):.1f} s {'ahead of' if offset > 0 else 'behind'} "
                 "those of the images; put both on one clock, and check use_sim_time",

@@ -11,7 +11,7 @@ from loop_closure_ros.intake.odometry import OdometryBuffer, Stretch
 from loop_closure_ros.parameters.camera import MAX_CAMERAS
 from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.inputs import Odometry, Transform, frame_name
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 MAX_METRES = 1e8  # Beyond any Earth-centred frame.
 MAX_ROTATION_ERROR = 1e-3
@@ -31,10 +31,10 @@ class Location:
 class Locator:
     """Joins odometry, from its own messages or from TF, to the camera through the frame tree."""
 
-    def __init__(self, config: Config, troubles: Troubles) -> None:
+    def __init__(self, config: Config, warnings: WarningLog) -> None:
         self.tree = FrameTree()
         self._parameters = config.odometry
-        self._troubles = troubles
+        self._warnings = warnings
         self._mounts = [_given_mount(config.of_camera(view).odometry.mount, view) for view in range(MAX_CAMERAS)]
         self._views: dict[str, int] = {}  # The first camera that was placed by each optical frame.
         self._first_camera: tuple[int, str] | None = None  # Its number and optical frame.
@@ -47,7 +47,8 @@ class Locator:
             self._buffer(None, replace(odometry, odom_frame=frame_name(odometry.odom_frame), body_frame=body))
 
     def add_transform(self, transform: Transform) -> None:
-        parent, child = frame_name(transform.parent), frame_name(transform.child)
+        parent = frame_name(transform.parent)
+        child = frame_name(transform.child)
         source = f"the transform {parent} -> {child}"
         _check(transform.T_parent_child, source)
         self.tree.add(replace(transform, parent=parent, child=child))
@@ -134,7 +135,7 @@ class Locator:
         if key in self._buffers:
             self._buffers[key].add(sample)
         else:
-            self._buffers[key] = OdometryBuffer(sample, self._troubles, self._parameters.metric)
+            self._buffers[key] = OdometryBuffer(sample, self._warnings, self._parameters.metric)
 
 
 def _given_mount(text: str, view: int) -> Pose | None:

@@ -7,7 +7,7 @@ from loop_closure_ros.geometry.poses import Pose
 from loop_closure_ros.intake.jumps import Step, is_detour, is_motion
 from loop_closure_ros.intake.timeline import MIN_REWIND, Timeline
 from loop_closure_ros.records.inputs import NANOSECONDS, Odometry
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 MAX_SAMPLES = 20_000  # Of one stretch, while no image asks for them.
 MAX_STRETCHES = 64
@@ -29,9 +29,9 @@ class Stretch:
 
 
 class OdometryBuffer:
-    def __init__(self, first: Odometry, troubles: Troubles, metric: bool) -> None:
+    def __init__(self, first: Odometry, warnings: WarningLog, metric: bool) -> None:
         self._metric = metric
-        self._troubles = troubles
+        self._warnings = warnings
         self._stretches: deque[Stretch] = deque(maxlen=MAX_STRETCHES)
         self._steps: deque[Step] = deque(maxlen=RECENT_STEPS)
         self._doubtful: Step | None = None  # Too large for the speed so far. The next sample tells what it was.
@@ -47,14 +47,14 @@ class OdometryBuffer:
         previous = self.newest
         source = sample.source
         if -MIN_REWIND < sample.stamp - previous.stamp <= 0:
-            self._troubles.report("odometry out of order", f"{source} repeats stamps or sends them out of order")
+            self._warnings.report("odometry out of order", f"{source} repeats stamps or sends them out of order")
             return
         self.newest = sample
         if sample.stamp < previous.stamp:
             self._begin(sample)
         elif (sample.odom_frame, sample.body_frame) != (previous.odom_frame, previous.body_frame):
             frames = f"{sample.odom_frame} -> {sample.body_frame}"
-            self._troubles.report("odometry jumps", f"{source} changed its frames to {frames}; a new session starts")
+            self._warnings.report("odometry jumps", f"{source} changed its frames to {frames}; a new session starts")
             self._begin(sample)
         elif self._doubtful is None:
             self._consider(Step.of(previous, sample))
@@ -90,7 +90,7 @@ class OdometryBuffer:
         self._doubtful = None
         bypass = Step.of(doubtful.before, following.after)
         if is_detour(following, bypass):
-            self._troubles.report("odometry outliers", f"{following.after.source} sent a stray pose; it is ignored")
+            self._warnings.report("odometry outliers", f"{following.after.source} sent a stray pose; it is ignored")
             self._consider(bypass)
             return
         if is_motion(doubtful, [*self._steps, following], self._metric):
@@ -108,7 +108,7 @@ class OdometryBuffer:
 
     def _jump(self, step: Step) -> None:
         metres, radians = step.size
-        self._troubles.report(
+        self._warnings.report(
             "odometry jumps",
             f"{step.after.source} jumped by {metres:.2f} m and {radians:.2f} rad within {step.seconds:.2f} s, at "
             f"{step.after.stamp / NANOSECONDS:.3f}; a new session starts",

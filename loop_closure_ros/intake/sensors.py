@@ -8,11 +8,11 @@ from loop_closure_ros.geometry.poses import Array, Pose
 from loop_closure_ros.intake.working_size import fitted_camera, fitted_depth, to_working_size
 from loop_closure_ros.records.inputs import Frame, Pixels
 from loop_closure_ros.records.keyframes import Keyframe
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 
 def equip(
-    keyframe: Keyframe, frame: Frame, pixels: Pixels, T_camera_right: Pose | None, sensor: str, troubles: Troubles
+    keyframe: Keyframe, frame: Frame, pixels: Pixels, T_camera_right: Pose | None, sensor: str, warnings: WarningLog
 ) -> Keyframe:
     """Add the calibration, and the depth or right image, to a keyframe that has only its working image."""
     try:
@@ -20,18 +20,18 @@ def equip(
             raise InputError(f"there is no calibration for '{frame.optical_frame}'")
         keyframe = replace(keyframe, camera=fitted_camera(frame.camera, pixels.image, keyframe.image))
     except InputError as error:
-        troubles.report("without calibration", f"{error}, so loops carry no pose")
+        warnings.report("without calibration", f"{error}, so loops carry no pose")
         return keyframe
     if sensor == "rgbd" or (sensor == "auto" and pixels.depth is not None):
         try:
             return _with_depth(keyframe, pixels)
         except InputError as error:
-            troubles.report("without depth", f"{error}; going on without depth")
+            warnings.report("without depth", f"{error}; going on without depth")
     if sensor == "stereo" or (sensor == "auto" and pixels.right is not None):
         try:
             return _with_right(keyframe, frame, pixels.right, T_camera_right)
         except InputError as error:
-            troubles.report("without stereo", f"{error}; going on with one camera")
+            warnings.report("without stereo", f"{error}; going on with one camera")
     return keyframe
 
 

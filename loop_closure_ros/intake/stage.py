@@ -21,7 +21,7 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, frame_name
 from loop_closure_ros.records.keyframes import Keyframe, KeyframeId, KeyframePose
 from loop_closure_ros.records.localisation import Latest
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 RATE_SLACK = 0.9  # Or jitter would make a camera at just the highest rate lose every other frame.
 
@@ -39,7 +39,7 @@ class _Session:
 class CameraStage:
     """Takes events in any interleaving and gives the same keyframes. Bad input is counted, reported and skipped.
 
-    `on_frame` hears of every frame that has odometry, keyframe or not. Its id is that of the next keyframe.
+    `on_frame` is called with every frame that has odometry, keyframe or not. Its id is that of the next keyframe.
     Without a `lookout`, no pixel is touched while the odometry rests.
     """
 
@@ -51,16 +51,16 @@ class CameraStage:
         lookout: Lookout | None = None,
     ) -> None:
         self.counts: Counter[str] = Counter(frames=0, keyframes=0, dropped=0)
-        self.troubles = Troubles(self.counts)
+        self.warnings = WarningLog(self.counts)
         self._on_frame = on_frame
         self._lookout = lookout
-        self._locator = Locator(config, self.troubles)
-        self._clock = ImageClock(self.troubles)
-        self._offset = OffsetWatch(self.troubles)
-        self._triggers = Triggers(self.troubles)
+        self._locator = Locator(config, self.warnings)
+        self._clock = ImageClock(self.warnings)
+        self._offset = OffsetWatch(self.warnings)
+        self._triggers = Triggers(self.warnings)
         self._backlog = Backlog()
         self._moments: Moments | None = None  # Only a rig needs them.
-        self._rig_views = RigViews(self.troubles)
+        self._rig_views = RigViews(self.warnings)
         self._recent: deque[tuple[int, Moment]] = deque()
         self._optical_frame = ""
         self._considered: tuple[int, int] | None = None  # Rewinds and stamp of the last frame within the rate.
@@ -85,13 +85,14 @@ class CameraStage:
             else:
                 self._locator.add_transform(event)
         except InputError as error:
-            self.troubles.report("refused poses", str(error))
+            self.warnings.report("refused poses", str(error))
         self._offset.compare(self._clock.latest, self._locator.newest(self._optical_frame))
 
     def pop(self) -> Keyframe | None:
         """The next keyframe, or None until more events have come."""
         while self._backlog.entries:
-            entry, may_wait = self._backlog.entries[0], self._backlog.may_wait(self._wait)
+            entry = self._backlog.entries[0]
+            may_wait = self._backlog.may_wait(self._wait)
             stamp = entry.stamp if entry.stamped else None
             location = self._locator.locate(stamp, entry.optical_frame, not may_wait, entry.view)
             shots = [Shot(frame, location) for frame in entry.frames[:1]]
@@ -117,7 +118,7 @@ class CameraStage:
         if self._config.keyframes.triggered:
             self._triggers.add(stamp)
         else:
-            self.troubles.report("missed triggers", "triggers are ignored, since keyframes.triggered is false")
+            self.warnings.report("missed triggers", "triggers are ignored, since keyframes.triggered is false")
 
     def force_keyframe(self) -> None:
         """Make the next frame a keyframe, even at rest."""
@@ -141,7 +142,7 @@ class CameraStage:
     def _add_frame(self, frame: Frame) -> None:
         if frame.view not in frame.rig or not set(frame.rig) <= set(range(MAX_CAMERAS)):
             message = f"a rig's cameras are numbered from 0 to {MAX_CAMERAS - 1}, not {frame.view} of {frame.rig}"
-            self.troubles.report("refused images", message)
+            self.warnings.report("refused images", message)
             return
         if frame.stamp:
             delay = self._cameras[frame.view].odometry.image_delay
@@ -150,13 +151,14 @@ class CameraStage:
             self._add_moment((frame,))
             return
         if self._moments is None or self._moments.rig != frame.rig:
-            self._moments = Moments(frame.rig, self.troubles)
+            self._moments = Moments(frame.rig, self.warnings)
         for moment in self._moments.add(frame):
             self._add_moment(moment)
 
     def _add_moment(self, moment: Moment) -> None:
         frame = moment[0]
-        number, clock = self.counts["frames"], self._clock
+        number = self.counts["frames"]
+        clock = self._clock
         self.counts["frames"] += 1
         if not clock.accept(frame.stamp):
             return
@@ -230,7 +232,7 @@ class CameraStage:
             keyframe = self._select([lead, *self._rig_views.joinable(lead, others)], pose, session)
             self._keep_lookout(entry.frames, keyframe)
         except InputError as error:
-            self.troubles.report("refused images", str(error))
+            self.warnings.report("refused images", str(error))
             return None
         if keyframe is None:
             return None
@@ -238,7 +240,7 @@ class CameraStage:
         self.counts["keyframes"] += 1
         self._forced = False
         if location.lack:
-            self.troubles.report("without odometry", f"{location.lack}; keyframes go on without odometry")
+            self.warnings.report("without odometry", f"{location.lack}; keyframes go on without odometry")
         earlier = [frame for number, moment in entry.preceding if number >= session.first_frame for frame in moment]
         first, *views = (with_preceding(view, earlier) for view in keyframe.views)
         return replace(first, others=tuple(views))
@@ -274,7 +276,7 @@ class CameraStage:
         if not certain and (parameters.triggered or not moved):
             self.counts["not triggered" if parameters.triggered else "at rest"] += 1
             return None
-        shots = readable(shots, self.troubles)
+        shots = readable(shots, self.warnings)
         differing = (
             shot
             for shot in shots
@@ -297,7 +299,7 @@ class CameraStage:
     def _equipped(self, shot: Shot, pose: KeyframePose) -> Keyframe:
         frame = shot.frame
         sensor = self._cameras[frame.view].sensor
-        return equip(shot.as_view_of(pose), frame, shot.pixels, self._baseline(frame), sensor, self.troubles)
+        return equip(shot.as_view_of(pose), frame, shot.pixels, self._baseline(frame), sensor, self.warnings)
 
     def _restamped(self, pose: KeyframePose, stamp: int, lead: Frame) -> KeyframePose:
         """Put the body where it was at `stamp`."""
@@ -308,7 +310,8 @@ class CameraStage:
 
     def _baseline(self, frame: Frame) -> Pose | None:
         """`T_camera_right`. Two cameras that give the same frame name have no transform between them."""
-        left, right = frame_name(frame.optical_frame), frame_name(frame.right_frame)
+        left = frame_name(frame.optical_frame)
+        right = frame_name(frame.right_frame)
         if frame.T_camera_right is not None or right in ("", left):
             return frame.T_camera_right
         return self._locator.tree.lookup(left, right, frame.stamp, hold=True)

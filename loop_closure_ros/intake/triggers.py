@@ -3,15 +3,15 @@
 from bisect import insort
 
 from loop_closure_ros.records.inputs import NANOSECONDS
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 MAX_OFFSET = NANOSECONDS // 4  # Between a trigger and the image that serves it.
 MAX_PENDING = 10_000
 
 
 class Triggers:
-    def __init__(self, troubles: Troubles) -> None:
-        self._troubles = troubles
+    def __init__(self, warnings: WarningLog) -> None:
+        self._warnings = warnings
         self._pending: list[int] = []
 
     def add(self, stamp: int) -> None:
@@ -28,7 +28,7 @@ class Triggers:
         """The trigger for which the image at `stamp` is nearer than the following one."""
         while self._pending and self._pending[0] < stamp - MAX_OFFSET:
             missed = self._pending.pop(0) / NANOSECONDS
-            self._troubles.report("missed triggers", f"no image is left for the trigger at {missed:.3f}")
+            self._warnings.report("missed triggers", f"no image is left for the trigger at {missed:.3f}")
         if not self._pending or self._pending[0] > stamp + MAX_OFFSET:
             return None
         trigger = self._pending[0]

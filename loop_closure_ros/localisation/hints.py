@@ -49,7 +49,9 @@ class Hints:
         hint.left -= 1
         if hint.start is None or hint.start.id.session_id != query.id.session_id:
             hint.start = query
-        T_odom_start, T_odom_body, moved = hint.start.T_odom_body, query.T_odom_body, 0.0
+        T_odom_start = hint.start.T_odom_body
+        T_odom_body = query.T_odom_body
+        moved = 0.0
         if T_odom_start is not None and T_odom_body is not None:
             moved = math.dist(T_odom_start[:3, 3], T_odom_body[:3, 3])
         newer = len(searchable) - len(hint.outside)

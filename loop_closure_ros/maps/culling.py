@@ -67,7 +67,8 @@ class Culling:
         return spared
 
     def _release(self) -> list[KeyframeId]:
-        loop, self._undecided = self._undecided, None
+        loop = self._undecided
+        self._undecided = None
         return [] if loop is None else [loop.target]
 
 

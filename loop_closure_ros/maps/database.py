@@ -25,7 +25,8 @@ class Database:
     """An open map file. Without a path, a private file that disappears with the process."""
 
     def __init__(self, path: Path | None, read_only: bool) -> None:
-        self.path, self._read_only = path, read_only
+        self.path = path
+        self._read_only = read_only
         self.name = f"the map {path}" if path else "the temporary map"
         self.version = FORMAT_VERSION  # Of the file.
         with explained("open", self.name), ExitStack() as stack:

@@ -98,7 +98,8 @@ def unpack_arrays(blob: bytes) -> list[Array]:
     shape, dtype = _array_layout(blob[:start])
     count = math.prod(shape)
     end = start + count * dtype.itemsize
-    checksum, rest = blob[end : end + CHECKSUM_BYTES], blob[end + CHECKSUM_BYTES :]
+    checksum = blob[end : end + CHECKSUM_BYTES]
+    rest = blob[end + CHECKSUM_BYTES :]
     if checksum and checksum != _checksum(memoryview(blob)[:end]):
         raise ValueError("an array does not match its checksum")
     array = np.frombuffer(memoryview(blob)[start:end], dtype).reshape(shape).copy()

@@ -41,7 +41,8 @@ class MapKeeper:
         return not (self.file.read_only or self.fault)
 
     def take_changes(self) -> list[GraphChange]:
-        changes, self._changes = self._changes, []
+        changes = self._changes
+        self._changes = []
         return changes
 
     def connect(self, pose: KeyframePose, edges: Iterable[Edge], revised: Iterable[KeyframePose]) -> GraphChange:

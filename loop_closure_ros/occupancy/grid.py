@@ -11,7 +11,7 @@ from loop_closure_ros.occupancy.scans import Scan
 
 HIT = 43  # These two are in the proportion of OctoMap's defaults (Hornung et al., 2013).
 MISS = -20
-GLANCE = -1  # For a cell that a beam may have passed over or beside. It is free only if nothing else is known.
+GRAZED = -1  # For a cell that a beam may have passed over or beside. It is free only if nothing else is known.
 UNKNOWN, FREE, OCCUPIED = -1, 0, 100  # As in nav_msgs/OccupancyGrid.
 MAX_CELLS = 40_000_000
 GROWTH_CELLS = 64
@@ -73,7 +73,7 @@ class LogOddsGrid:
         cleared = cv2.erode(seen, np.ones((3, 3), np.uint8))  # Beams along a wall must not wear it away.
         blind_radius = round(scan.blind_range / self._resolution * 2**SUBCELL_BITS)
         cv2.circle(cleared, fixed_point(camera).tolist(), blind_radius, 0, cv2.FILLED, shift=SUBCELL_BITS)
-        patch = np.array([0, GLANCE, MISS], np.int32)[np.add(seen, cleared, dtype=np.intp)]
+        patch = np.array([0, GRAZED, MISS], np.int32)[np.add(seen, cleared, dtype=np.intp)]
         columns, rows = (np.floor(obstacles).astype(int) - first).T
         patch[rows, columns] = HIT
         return first, patch

@@ -48,7 +48,8 @@ class Conjunction(Backend):
             if number % step == 0:
                 kept.append(sample)
             if len(kept) > MOST_SAMPLES:
-                kept, step = kept[::2], 2 * step
+                kept = kept[::2]
+                step = 2 * step
         return joined({name: member.train(kept) for name, member in self.members.items()})
 
     def restore(self, state: Mapping[str, Array]) -> None:

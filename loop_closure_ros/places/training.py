@@ -55,10 +55,12 @@ def _draw(batches: Iterable[Array], limit: int) -> tuple[Array, int]:
     share, held, count = 1.0, 0, 0
     for batch in batches:
         kept.append(batch[random.random(len(batch)) < share])
-        held, count = held + len(kept[-1]), count + 1
+        held = held + len(kept[-1])
+        count = count + 1
         if held > 2 * limit:
             kept = [random.permutation(np.concatenate(kept))[:limit]]
-            share, held = share * limit / held, limit
+            share = share * limit / held
+            held = limit
     return random.permutation(np.concatenate(kept))[:limit] if kept else np.empty(0), count
 
 

@@ -7,7 +7,7 @@ from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Array
 from loop_closure_ros.recordings.rig import Calibration, Size
 from loop_closure_ros.records.inputs import Frame, Pixels
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 OPTICAL_FRAME = "camera"  # Where the recording names none.
 
@@ -28,7 +28,7 @@ class Source(NamedTuple):
 def make_frame(
     stamp: int,
     calibration: Calibration,
-    troubles: Troubles,
+    warnings: WarningLog,
     image: Source,
     depth: Source | None = None,
     right: Source | None = None,
@@ -41,7 +41,7 @@ def make_frame(
         try:
             return source.read() if source else None
         except InputError as error:
-            troubles.report(kind, f"{error}. The frame is used without it")
+            warnings.report(kind, f"{error}. The frame is used without it")
             return None
 
     def load() -> Pixels:

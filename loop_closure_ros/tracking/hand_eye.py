@@ -48,16 +48,17 @@ def fit_mount(
     steps: Sequence[Step], T_body_camera: Pose, odometry: Motions | None = None, with_lever: bool = False
 ) -> HandEye:
     """`steps` have both witnesses. `odometry` replaces theirs."""
-    sightings = [step.sighting for step in steps if step.sighting]
-    camera = Motions.of([sighting.T_older_newer for sighting in sightings])
+    image_motions = [step.image_motion for step in steps if step.image_motion]
+    camera = Motions.of([image_motion.T_older_newer for image_motion in image_motions])
     odometry = odometry or Motions.of([step.by_odometry() for step in steps])
     lengths = np.linalg.norm(camera.shifts, axis=1) + 1e-12
-    shift_sigmas = np.sqrt([np.linalg.eigvalsh(sighting.covariance[:3, :3])[1] for sighting in sightings])
+    shift_sigmas = np.sqrt([np.linalg.eigvalsh(image_motion.covariance[:3, :3])[1] for image_motion in image_motions])
     direction_sigmas = DIRECTION_SIGMA + shift_sigmas / lengths
     turn_sigmas = TURN_SIGMA + TURN_SHARE_SIGMA * np.linalg.norm(camera.turns, axis=1)
     seen = np.vstack([camera.turns / turn_sigmas[:, None], camera.shifts / (lengths * direction_sigmas)[:, None]])
     swings = Rotation.from_rotvec(odometry.turns).as_matrix() - np.eye(3)
-    given_rotation, given_lever = T_body_camera[:3, :3], T_body_camera[:3, 3]
+    given_rotation = T_body_camera[:3, :3]
+    given_lever = T_body_camera[:3, 3]
 
     def expected(lever: Array) -> Array:
         shifts = odometry.shifts + swings @ lever
@@ -81,7 +82,8 @@ def fit_mount(
     def misfits(change: Array) -> Array:
         return (expected(given_lever + change[:3]) - seen @ (exp(change)[:3, :3] @ rotation).T).ravel()
 
-    rotation, lever = rotation_for(given_lever), given_lever
+    rotation = rotation_for(given_lever)
+    lever = given_lever
     if with_lever:
         lever = given_lever + _significant_lever(misfits)
         rotation = rotation_for(lever)
@@ -118,7 +120,7 @@ def fit_delay(steps: Sequence[Step], path: Sequence[Step], rotation: Array) -> f
     """
     if len(steps) < MIN_CLOCK_STEPS or any(step.newer.stamp <= step.older.stamp for step in path):
         return 0.0
-    seen = Motions.of([step.sighting.T_older_newer for step in steps if step.sighting]).turns @ rotation.T
+    seen = Motions.of([step.image_motion.T_older_newer for step in steps if step.image_motion]).turns @ rotation.T
     errors: Array = delayed_odometry(steps, path, DELAYS).turns - seen
     errors -= np.median(errors, axis=1, keepdims=True)  # A steady false turn is no offset.
     misfits = np.median(np.linalg.norm(errors, axis=2), axis=1)

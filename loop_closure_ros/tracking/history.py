@@ -72,15 +72,15 @@ class History:
 def at_odometry_scale(step: Step) -> Step:
     """One camera's unit has followed the odometry through a wrong set-up, so only the step's direction is kept."""
     motion = camera_motion(step.older, step.newer)
-    if step.sighting is None or motion is None or not distance(step.sighting.T_older_newer):
+    if step.image_motion is None or motion is None or not distance(step.image_motion.T_older_newer):
         return step
-    T_older_newer = step.sighting.T_older_newer.copy()
+    T_older_newer = step.image_motion.T_older_newer.copy()
     T_older_newer[:3, 3] *= distance(motion) / distance(T_older_newer)
-    return replace(step, sighting=replace(step.sighting, T_older_newer=T_older_newer, scale=1.0))
+    return replace(step, image_motion=replace(step.image_motion, T_older_newer=T_older_newer, scale=1.0))
 
 
 def without_images(step: Step) -> Step:
-    return replace(step, sighting=None, broken=False, rough_rotation=None, odometry_unit=1.0)
+    return replace(step, image_motion=None, broken=False, rough_rotation=None, odometry_unit=1.0)
 
 
 def _with_poses(steps: list[Step], poses: dict[KeyframeId, KeyframePose]) -> list[Step]:

@@ -82,7 +82,8 @@ def _reprojection_error(pair: Pair, camera: Camera, guess: Pose) -> float:
     motion = adjust(a, b, guess)
     T_b_a = inverse(motion.T_a_b)
     points = a.rays @ T_b_a[:3, :3].T + motion.inverse_depths_a[:, :1] * T_b_a[:3, 3]
-    features, chosen = pair.newer.features, pair.matches.b[valid]
+    features = pair.newer.features
+    chosen = pair.matches.b[valid]
     errors = np.linalg.norm(camera.project(points) - features.pixels[chosen], axis=1) / features.sigmas[chosen]
     return float(np.fmin(errors, MAX_ERROR).mean())
 

@@ -43,5 +43,7 @@ class Recency:
         furthest = np.maximum(np.append(self._furthest, 0), apart)
         left = np.flatnonzero((apart > MAX_APART) | (furthest - apart > np.maximum(RETURN, apart / 8)))
         first = left[-1] + 1 if len(left) else 0
-        self._zooms, self._shifts, self._furthest = zooms[first:], shifts[first:], furthest[first:]
+        self._zooms = zooms[first:]
+        self._shifts = shifts[first:]
+        self._furthest = furthest[first:]
         self.oldest_in_view = number - len(self._zooms) + 1

@@ -12,7 +12,7 @@ from loop_closure_ros.geometry.poses import Pose, angle, distance
 from loop_closure_ros.records.keyframes import Unit, View
 from loop_closure_ros.records.loops import SetupErrors
 from loop_closure_ros.tracking.odometry_noise import UNIT_WINDOW, UnitRatio
-from loop_closure_ros.tracking.steps import Sighting
+from loop_closure_ros.tracking.steps import ImageMotion
 from loop_closure_ros.tracking.visual_odometry import MIN_INLIERS, VisualStep
 
 SCALE_DRIFT = 0.03  # One camera's scale drifts by this share while it moves as far as the scene is away.
@@ -43,9 +43,9 @@ class Scale:
     def settled(self) -> bool:
         return len(self._ratio) == UNIT_WINDOW
 
-    def sighting(
+    def image_motion(
         self, step: VisualStep, view: View, by_odometry: Pose | None, scene_range: float, setup: SetupErrors
-    ) -> tuple[Sighting, float]:
+    ) -> tuple[ImageMotion, float]:
         """The step with its full covariance, and the factor that takes the lengths of `step` to the older unit."""
         motion = step.motion
         factor = 1.0
@@ -80,21 +80,21 @@ class Scale:
         # What was seen before a gap may be the twin of what is seen after it, as on another floor.
         static = step.static_points >= max(MIN_INLIERS, motion.inliers.sum() / 10)
         static &= view.pose.id.number == step.reference.view.pose.id.number + 1
-        return Sighting(T_older_newer, covariance, 1.0, scale_variance, step.has_scale, static), factor
+        return ImageMotion(T_older_newer, covariance, 1.0, scale_variance, step.has_scale, static), factor
 
-    def follow(self, sighting: Sighting, view: View, by_odometry: Pose | None) -> float:
+    def follow(self, image_motion: ImageMotion, view: View, by_odometry: Pose | None) -> float:
         """Take a step that is believed, and return the newer keyframe's unit in the older's."""
-        if view.unit is not self._unit and (view.unit is Unit.SENSOR or not sighting.has_length):
+        if view.unit is not self._unit and (view.unit is Unit.SENSOR or not image_motion.has_length):
             self._unit = view.unit
             self._ratio = UnitRatio()
-        length = distance(sighting.T_older_newer)
+        length = distance(image_motion.T_older_newer)
         if by_odometry is None or not distance(by_odometry) or not length:
             return 1.0
-        self._ratio.fade(max(0.1, np.exp(-sighting.scale_variance / (2 * FADE**2))))
-        if not sighting.has_length and self._unit is not Unit.SENSOR:
+        self._ratio.fade(max(0.1, np.exp(-image_motion.scale_variance / (2 * FADE**2))))
+        if not image_motion.has_length and self._unit is not Unit.SENSOR:
             self._ratio = UnitRatio()
             self._ratio.add(length, length)
-        elif length**2 > MIN_LENGTH_SIGMAS**2 * sighting.covariance[:3, :3].trace() / 3:
+        elif length**2 > MIN_LENGTH_SIGMAS**2 * image_motion.covariance[:3, :3].trace() / 3:
             self._ratio.add(distance(by_odometry), length)
         if self._unit is Unit.SENSOR:
             return 1.0

@@ -55,7 +55,7 @@ class SelfChecks:
     def check(self, steps: Sequence[Step]) -> None:
         """`steps` hold their keyframes as they were given."""
         path = [step for step in steps if step.has_odometry and step.newer.id.number == step.older.id.number + 1]
-        both = [step for step in steps if step.has_odometry and step.sighting]
+        both = [step for step in steps if step.has_odometry and step.image_motion]
         if len(both) < MIN_STEPS or not path:  # Perhaps the lens is so wrong that no step fits.
             self._check_lens(turn_ratio=None)
             return
@@ -124,7 +124,8 @@ class SelfChecks:
         found = better_lens(list(self._pairs), turn_ratio)
         self._lens_checks += turn_ratio is not None or found is not None
         self._pairs.clear()
-        earlier, self._found_lens = self._found_lens, found
+        earlier = self._found_lens
+        self._found_lens = found
         if found is None or earlier is None:
             return
         error = _lens_error(given, found)

@@ -35,7 +35,7 @@ ROUGH_SIGMA, BLIND_SIGMA = 0.15, 0.5  # If its views overlap, and if they do not
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ImageMotion:
     """A step as the images show it. Lengths are in the older keyframe's unit."""
 
     T_older_newer: Pose  # Between the optical frames.
@@ -55,7 +55,7 @@ class Step:
     scene_range: float
     metre: float  # 1, or what stands in for a metre where the unit is arbitrary.
     odometry_unit: float = 1.0  # In the older keyframe's unit.
-    sighting: Sighting | None = None
+    image_motion: ImageMotion | None = None
     broken: bool = False
     rough_rotation: Pose | None = None  # Between the optical frames, for a step that has no other witness.
 
@@ -72,9 +72,9 @@ class Step:
 
     def by_images(self) -> tuple[Pose, Array]:
         """Between the body frames, with its covariance."""
-        assert self.sighting is not None
-        motion = self.older.T_body_camera @ self.sighting.T_older_newer @ inverse(self.newer.T_body_camera)
-        return motion, propagated(adjoint(self.newer.T_body_camera), self.sighting.covariance)
+        assert self.image_motion is not None
+        motion = self.older.T_body_camera @ self.image_motion.T_older_newer @ inverse(self.newer.T_body_camera)
+        return motion, propagated(adjoint(self.newer.T_body_camera), self.image_motion.covariance)
 
     def disagreement(self, parameters: OdometryParameters) -> Array:
         """Rows of six: the odometry's error against the images, its first guess of variance, and the images'."""
@@ -91,7 +91,7 @@ class Judgement(NamedTuple):
 
 def judge_step(step: Step, noise: OdometryNoise) -> Judgement:
     """Who is believed, by the Mahalanobis distance between the odometry's motion and the images'."""
-    if step.sighting is None:
+    if step.image_motion is None:
         return _unwitnessed(step, StepKind.BROKEN if step.broken else StepKind.UNVERIFIED, noise)
     if not step.has_odometry:
         return Judgement(StepKind.CONFIRMED)
@@ -112,7 +112,7 @@ def judge_step(step: Step, noise: OdometryNoise) -> Judgement:
     if spans_gap or _in_a_lift(step, motion):
         return _unwitnessed(step, StepKind.UNVERIFIED, noise)
     # Where only unproved points disagree, either witness may be right. So the gate must allow for the slip then too.
-    kind = StepKind.CORRECTED if step.sighting.static else StepKind.UNVERIFIED
+    kind = StepKind.CORRECTED if step.image_motion.static else StepKind.UNVERIFIED
     slip_metres, slip_radians = np.linalg.norm(error.reshape(2, 3), axis=1)
     return Judgement(kind, variances + isotropic(slip_metres, slip_radians).diagonal())
 
@@ -125,8 +125,8 @@ def step_edges(step: Step, noise: OdometryNoise, judgement: Judgement | None = N
         motion = step.by_odometry()
         similarity = from_pose(motion, np.diag(odometry_variances), scale_variance=noise.scale_wander(distance(motion)))
         edges.append(Edge(step.older.id, step.newer.id, EdgeKind.ODOMETRY, *similarity, kind))
-    if step.sighting is not None and kind is not StepKind.UNVERIFIED:
-        similarity = from_pose(*step.by_images(), step.sighting.scale, step.sighting.scale_variance)
+    if step.image_motion is not None and kind is not StepKind.UNVERIFIED:
+        similarity = from_pose(*step.by_images(), step.image_motion.scale, step.image_motion.scale_variance)
         edges.append(Edge(step.older.id, step.newer.id, EdgeKind.TRACKING, *similarity, kind))
     return edges or [_blind_edge(step, kind)]
 

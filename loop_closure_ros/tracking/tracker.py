@@ -19,7 +19,7 @@ from loop_closure_ros.tracking.odometry_noise import OdometryNoise
 from loop_closure_ros.tracking.recency import Recency
 from loop_closure_ros.tracking.scale import Scale
 from loop_closure_ros.tracking.self_checks import SelfChecks
-from loop_closure_ros.tracking.steps import Judgement, Sighting, Step, fused_motion, judge_step, step_edges
+from loop_closure_ros.tracking.steps import ImageMotion, Judgement, Step, fused_motion, judge_step, step_edges
 from loop_closure_ros.tracking.visual_odometry import (
     MIN_INLIERS,
     PLENTY,
@@ -162,8 +162,8 @@ class Tracker:
             return []
         self._last_clear = None
         by_odometry = camera_motion(step.older, step.newer)
-        sighting, _ = self.scale.sighting(visual, view, by_odometry, self.scene_range, self.checks.errors)
-        step = replace(step, sighting=sighting)
+        image_motion, _ = self.scale.image_motion(visual, view, by_odometry, self.scene_range, self.checks.errors)
+        step = replace(step, image_motion=image_motion)
         judgement = judge_step(step, self.noise)
         if judgement.kind is StepKind.UNVERIFIED:  # The odometry alone would vouch for a broken step on the way.
             return []
@@ -181,8 +181,8 @@ class Tracker:
             return None
 
         by_odometry = camera_motion(step.older, step.newer)
-        sighting, factor = self.scale.sighting(visual, view, by_odometry, self.scene_range, self.checks.errors)
-        step = replace(step, sighting=sighting)
+        image_motion, factor = self.scale.image_motion(visual, view, by_odometry, self.scene_range, self.checks.errors)
+        step = replace(step, image_motion=image_motion)
         judgement = judge_step(step, self.noise)
         believed = judgement.kind is not StepKind.UNVERIFIED
         tracked = Tracked(view, judgement.kind)
@@ -191,14 +191,14 @@ class Tracker:
             self._has_tracked = True
             static[visual.matches.b[visual.consistent]] = True
             tracked.overlap = tracked_share(view, visual)
-            unit = self._follow_scale(sighting, view, judgement.kind, by_odometry)
-            step = replace(step, sighting=replace(sighting, scale=unit), odometry_unit=self.scale.odometry_unit)
+            unit = self._follow_scale(image_motion, view, judgement.kind, by_odometry)
+            step = replace(step, image_motion=replace(image_motion, scale=unit), odometry_unit=self.scale.odometry_unit)
             visual = _at_fused_pose(visual, view, step, judgement, factor)
             self._take_depths(tracked, visual, factor, unit)
         self.depth_noise.learn(visual, view)
 
         seconds = max(view.pose.stamp - reference.view.pose.stamp, 1) / NANOSECONDS
-        tracked.view = replace(tracked.view, velocity=log(sighting.T_older_newer) / seconds)
+        tracked.view = replace(tracked.view, velocity=log(image_motion.T_older_newer) / seconds)
         self._references.append(Reference(tracked.view, static))
         self._history.steps.append(step)
         tracked.edges = step_edges(step, self.noise, judgement)
@@ -209,14 +209,14 @@ class Tracker:
             tracked.edges += step_edges(self._step(start, view.pose), self.noise)
         return tracked
 
-    def _follow_scale(self, sighting: Sighting, view: View, kind: StepKind, by_odometry: Pose | None) -> float:
+    def _follow_scale(self, image_motion: ImageMotion, view: View, kind: StepKind, by_odometry: Pose | None) -> float:
         """Return the new keyframe's unit, in the reference's. A slip must not change it."""
         self._corrected_in_a_row = self._corrected_in_a_row + 1 if kind is StepKind.CORRECTED else 0
         one_camera = view.unit is not Unit.SENSOR
         slipped = one_camera and 0 < self._corrected_in_a_row <= MAX_SLIP
-        unit = self.scale.follow(sighting, view, None if slipped else by_odometry)
+        unit = self.scale.follow(image_motion, view, None if slipped else by_odometry)
         if one_camera and by_odometry is not None and self.scale.settled:
-            self.noise.learn_scale(np.log(unit), sighting.scale_variance)
+            self.noise.learn_scale(np.log(unit), image_motion.scale_variance)
         return unit
 
     def _measure(self, reference: Reference, view: View, matches: Matches, step: Step) -> VisualStep | None:
@@ -228,7 +228,8 @@ class Tracker:
         return measure_step(reference, view, matches, guess)
 
     def _take_depths(self, tracked: Tracked, visual: VisualStep, factor: float, unit: float) -> None:
-        motion, older = visual.motion, visual.reference.view
+        motion = visual.motion
+        older = visual.reference.view
         if not visual.has_parallax:
             return
         depths = updated_inverse_depths(tracked.view, visual.matches.b, motion.inverse_depths_b, factor / unit)
@@ -278,7 +279,7 @@ class Tracker:
             steps = list(map(without_images, steps))
         elif self._history.is_early:
             steps = [replace(step, odometry_unit=self.scale.odometry_unit) for step in steps]
-        witnessed = [step for step in steps if step.has_odometry and step.sighting and step.sighting.static]
+        witnessed = [step for step in steps if step.has_odometry and step.image_motion and step.image_motion.static]
         self.noise.relearn([step.disagreement(self.noise.parameters) for step in witnessed])
         self._history.steps.clear()
         self._history.steps.extend(steps)

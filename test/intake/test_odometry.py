@@ -129,7 +129,7 @@ def test_odometry_stamped_in_bursts_is_no_jump():
     times = np.maximum.accumulate(np.arange(200) / 50 + random.choice([0, 0.04], 200)) + np.arange(200) * 1e-5
     stage = CameraStage(load_config())
     feed(stage, [odometry(t, 15 * index / 50) for index, t in enumerate(times)])
-    assert not stage.troubles.current()
+    assert not stage.warnings.current()
 
 
 def test_frames_in_an_outage_go_on_without_odometry_in_the_same_session(caplog):

@@ -24,7 +24,7 @@ from loop_closure_ros.recordings.messages.survey import Topic
 from loop_closure_ros.recordings.messages.topics import Topics
 from loop_closure_ros.recordings.rig import LENS_MODELS
 from loop_closure_ros.records.loops import Kind
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 RUNS, MUTATIONS = 10, 1000
 FLOATS = [0.0, -0.0, np.nan, np.inf, -np.inf, 5e-324, 1e-30, 1e-6, 1.0, -1.0, 1e3, 1e7, -1e7, 1e30, 1.7e308]
@@ -133,8 +133,8 @@ def test_no_mutation_crashes_a_stage_or_gives_a_constraint_that_is_not_finite(se
     sensor = ("rgbd", "unrectified", "rgbd", "mono", "rgbd")[seed % 5]
     odometry_share = (0.9, 0.2)[seed % 2]  # The first makes many short sessions, and the second a few long ones.
     topics = Topics(depth="depth" * (sensor == "rgbd"), right="right/image" * (sensor == "unrectified"))
-    troubles = Troubles(refused := Counter())
-    reader = BagEvents([BagCamera(topics, CameraMessages(topics, troubles), troubles)], troubles)
+    warnings = WarningLog(refused := Counter())
+    reader = BagEvents([BagCamera(topics, CameraMessages(topics, warnings), warnings)], warnings)
     with Pipeline(load_config([], ["keyframes.keep_all:=true", "features.count:=400"])) as pipeline:
         loops = pipeline.run(reader.convert(stream(sensor, odometry_share, np.random.default_rng(seed))))
         assert np.isfinite(pipeline.trajectory()[1]).all()

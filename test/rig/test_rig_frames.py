@@ -14,16 +14,16 @@ from loop_closure_ros.intake.rig.moments import MAX_LAG, Moments
 from loop_closure_ros.intake.stage import keyframes_of
 from loop_closure_ros.parameters.loading import load_config
 from loop_closure_ros.records.inputs import NANOSECONDS, Frame, Transform
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 
 def moments_of(arrivals, cameras):
     """`arrivals` are pairs of a camera and its stamp in seconds. So are the frames of each moment."""
-    troubles = Troubles(Counter())
-    moments = Moments(tuple(range(cameras)), troubles)
+    warnings = WarningLog(Counter())
+    moments = Moments(tuple(range(cameras)), warnings)
     frames = (Frame(round(seconds * NANOSECONDS), None, view=view) for view, seconds in arrivals)
     found = [moment for frame in frames for moment in moments.add(frame)] + list(moments.complete(may_wait=False))
-    return [[(frame.view, frame.stamp / NANOSECONDS) for frame in moment] for moment in found], troubles.current()
+    return [[(frame.view, frame.stamp / NANOSECONDS) for frame in moment] for moment in found], warnings.current()
 
 
 @pytest.mark.parametrize("seed", range(10))

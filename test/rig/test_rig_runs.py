@@ -33,7 +33,7 @@ def test_front_and_rear_40_ms_apart_close_the_way_back(options):
     assert share_closed(pipeline, drive, T_body_frame) >= 0.9
     assert {(loop.query.view, loop.match.view) for loop in pipeline.loops} >= {(0, 1), (1, 0)}
     assert not [subject for _, subject in pipeline.place.findings if subject != "scale"]
-    assert not pipeline.camera.troubles.current()
+    assert not pipeline.camera.warnings.current()
 
 
 @pytest.mark.parametrize(

@@ -67,8 +67,8 @@ def _peaks(scores: Array, scoring: Scoring) -> tuple[Array, Array]:
     around = np.ones((2 * RADIUS + 1,) * 2, np.uint8)
     around[RADIUS, RADIUS] = 0
     highest = (scores > cv2.dilate(scores, around)) & (scores > scoring.span[0])
-    spots = np.argwhere(highest[BORDER:-BORDER, BORDER:-BORDER]) + BORDER
-    y, x = (spots[:, None] + _WINDOW).transpose(2, 0, 1)
+    keypoints = np.argwhere(highest[BORDER:-BORDER, BORDER:-BORDER]) + BORDER
+    y, x = (keypoints[:, None] + _WINDOW).transpose(2, 0, 1)
     weights = np.exp(scores[y, x] / scoring.temperature)
-    points = spots + weights @ _WINDOW / weights.sum(axis=1, keepdims=True)
-    return points[:, ::-1].astype(np.float32), scores[spots[:, 0], spots[:, 1]]
+    points = keypoints + weights @ _WINDOW / weights.sum(axis=1, keepdims=True)
+    return points[:, ::-1].astype(np.float32), scores[keypoints[:, 0], keypoints[:, 1]]

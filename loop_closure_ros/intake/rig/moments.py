@@ -12,7 +12,7 @@ from loop_closure_ros.intake.backlog import MIN_OVERTAKERS
 from loop_closure_ros.intake.clocks import ImageClock
 from loop_closure_ros.intake.rig.reports import report_camera
 from loop_closure_ros.records.inputs import NANOSECONDS, Frame
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 MAX_LAG = NANOSECONDS // 4  # Between the frames of one moment. Odometry bridges it.
 PATIENCE = NANOSECONDS  # For a camera whose frames come later than the others'.
@@ -33,8 +33,8 @@ class _Overtaking:
 class _Stream:
     """One camera's recent frames."""
 
-    def __init__(self, troubles: Troubles) -> None:
-        self.clock = ImageClock(troubles)
+    def __init__(self, warnings: WarningLog) -> None:
+        self.clock = ImageClock(warnings)
         self.frames: deque[Frame] = deque(maxlen=MAX_FRAMES)
         self.optical_frame = ""
         self.is_far_ahead = False  # Its clock is, so it may not lead.
@@ -69,10 +69,10 @@ class _Stream:
 class Moments:
     """Time is read from the stamps, so the order in which the cameras' frames arrive changes nothing."""
 
-    def __init__(self, rig: tuple[int, ...], troubles: Troubles) -> None:
+    def __init__(self, rig: tuple[int, ...], warnings: WarningLog) -> None:
         self.rig = rig
-        self._troubles = troubles
-        self._streams = {view: _Stream(troubles) for view in sorted(rig)}
+        self._warnings = warnings
+        self._streams = {view: _Stream(warnings) for view in sorted(rig)}
         self._leader = min(rig)
         self._latest = -1  # The stamp of the last moment.
 
@@ -138,7 +138,7 @@ class Moments:
             stream.is_far_ahead = is_absent and stream.has_passed(stamp + OTHER_CLOCK)
             if is_absent:
                 problem = "gives no image near the stamps of the others, so it is dead or on another clock"
-                report_camera(self._troubles, view, stream.optical_frame, problem)
+                report_camera(self._warnings, view, stream.optical_frame, problem)
 
     def _rewind(self, view: int) -> None:
         self._streams[view].frames.clear()

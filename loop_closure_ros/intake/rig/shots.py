@@ -14,7 +14,7 @@ from loop_closure_ros.intake.thumbnail import Thumbnail
 from loop_closure_ros.intake.working_size import to_working_size
 from loop_closure_ros.records.inputs import NANOSECONDS, Frame, Pixels
 from loop_closure_ros.records.keyframes import Keyframe, KeyframePose, Lag
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 MAX_LAG_WITHOUT_ODOMETRY = 60 * NANOSECONDS // 1000  # Tracking bridges it at a constant velocity.
 STILL = 0.004  # Of the image's size. A landmark that has shifted by less stands still.
@@ -55,7 +55,7 @@ class Shot:
         return Keyframe(replace(pose, T_body_camera=T_body_camera, view=self.frame.view), self.image, lag=lag)
 
 
-def readable(shots: Sequence[Shot], troubles: Troubles) -> list[Shot]:
+def readable(shots: Sequence[Shot], warnings: WarningLog) -> list[Shot]:
     """Those whose images can be used. Raises if there is none."""
     found = []
     for shot in shots:
@@ -65,15 +65,15 @@ def readable(shots: Sequence[Shot], troubles: Troubles) -> list[Shot]:
         except InputError as error:
             if shot is shots[-1] and not found:
                 raise
-            troubles.report("refused images", str(error))
+            warnings.report("refused images", str(error))
     return found
 
 
 class RigViews:
     """Decides which cameras give a view, and reports those that keep failing to."""
 
-    def __init__(self, troubles: Troubles) -> None:
-        self._troubles = troubles
+    def __init__(self, warnings: WarningLog) -> None:
+        self._warnings = warnings
         self._last_views: dict[int, Thumbnail] = {}
         self._too_late: Counter[int] = Counter()  # Moments in a row, by camera.
         self._left_out: Counter[int] = Counter()  # Keyframes in a row.
@@ -82,7 +82,8 @@ class RigViews:
         """Those whose pose is known in the same body frame and the same stretch of odometry as the lead's."""
         joined = []
         for shot in others:
-            view, location = shot.frame.view, shot.location
+            view = shot.frame.view
+            location = shot.location
             is_late = location.stretch is None and abs(shot.frame.stamp - lead.frame.stamp) > MAX_LAG_WITHOUT_ODOMETRY
             self._too_late[view] = self._too_late[view] + 1 if is_late else 0
             if location.body_frame != lead.location.body_frame or location.is_unmounted:
@@ -119,4 +120,4 @@ class RigViews:
         return last is None or last.share_moved(shot.thumbnail, STILL) >= MIN_SHARE_WHEN_FAR
 
     def _report(self, shot: Shot, problem: str) -> None:
-        report_camera(self._troubles, shot.frame.view, shot.frame.optical_frame, problem)
+        report_camera(self._warnings, shot.frame.view, shot.frame.optical_frame, problem)

@@ -88,15 +88,20 @@ def _packed_camera(camera: Camera | None) -> bytes | None:
         return _packed(EQUIRECTANGULAR, camera, (camera.width, camera.height))
     coefficients = (*camera.distortion, *[0.0] * 8)[:8]
     if camera.model == "equidistant":
-        model, count = OPENCV_FISHEYE, 4
+        model = OPENCV_FISHEYE
+        count = 4
     elif camera.model == "eucm":
-        model, count = EUCM, 2
+        model = EUCM
+        count = 2
     elif any(coefficients[4:]):
-        model, count = FULL_OPENCV, 8
+        model = FULL_OPENCV
+        count = 8
     elif any(coefficients):
-        model, count = OPENCV, 4
+        model = OPENCV
+        count = 4
     else:
-        model, count = PINHOLE, 0
+        model = PINHOLE
+        count = 0
     parameters = camera.fx, camera.fy, camera.cx + PIXEL_CENTRE, camera.cy + PIXEL_CENTRE, *coefficients[:count]
     return _packed(model, camera, parameters)
 

@@ -20,7 +20,7 @@ from loop_closure_ros.recordings.messages.video import with_video_decoded
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pairing import TOLERANCE
 from loop_closure_ros.records.inputs import Frame
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 if TYPE_CHECKING:
     from loop_closure_ros.nodes.camera.pairing import Pairing
@@ -37,12 +37,12 @@ class CameraImages:
     """Images are subscribed to last, once the driver's other topics are known."""
 
     def __init__(
-        self, node: Node, config: Config, view: int, troubles: Troubles, take: Callable[[Frame], None]
+        self, node: Node, config: Config, view: int, warnings: WarningLog, take: Callable[[Frame], None]
     ) -> None:
         self._node = node
         self._view = view
         self._rig = config.cameras
-        self._troubles = troubles
+        self._warnings = warnings
         self._take = take
         config = config.of_camera(view)
         self._wanted = config.sensor
@@ -56,7 +56,7 @@ class CameraImages:
             rectified=RECTIFIED[config.topics.lens],
             depth_scale=config.topics.depth_scale or None,
         )
-        self._messages = CameraMessages(topics, troubles, options)
+        self._messages = CameraMessages(topics, warnings, options)
         self.sensor = ""  # Settled when images start.
         self.last_image = time.monotonic()
         self.frames = FrameQueue(node, self._deliver, IMAGE_QUEUE, POSE_QUEUE)
@@ -147,7 +147,7 @@ class CameraImages:
     def _warn_of_unpaired_image(self) -> None:
         topic = self.topics.depth if self.sensor == "rgbd" else self.topics.right
         milliseconds = TOLERANCE[self.sensor] // 1_000_000
-        self._troubles.report(
+        self._warnings.report(
             "unpaired images",
             f"{topic} has no message within {milliseconds} ms of an image on {self.topics.image}, which goes on alone",
         )

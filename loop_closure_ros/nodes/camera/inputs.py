@@ -15,17 +15,17 @@ from loop_closure_ros.parameters.config import Config
 from loop_closure_ros.recordings.messages.reading import odometry_from_message, stamp_of, transforms_from_message
 from loop_closure_ros.recordings.messages.survey import Kind
 from loop_closure_ros.records.inputs import Event, Frame
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 
 class CameraInputs:
     """Call `poll` a few times a second."""
 
-    def __init__(self, node: Node, config: Config, troubles: Troubles, take: Callable[[Event], None]) -> None:
+    def __init__(self, node: Node, config: Config, warnings: WarningLog, take: Callable[[Event], None]) -> None:
         self._node = node
-        self._troubles = troubles
+        self._warnings = warnings
         self._take = take
-        self._cameras = [CameraImages(node, config, view, troubles, self._on_frame) for view in config.cameras]
+        self._cameras = [CameraImages(node, config, view, warnings, self._on_frame) for view in config.cameras]
         images = [camera.topics.image for camera in self._cameras]
         if len(set(images)) < len(images):
             raise ParameterError(f"each camera of the rig needs an image topic of its own, not {', '.join(images)}")
@@ -82,11 +82,11 @@ class CameraInputs:
         try:
             odometry = odometry_from_message(message, self.topics.odometry)
         except InputError as error:
-            self._troubles.report("refused poses", f"{self.topics.odometry} is refused: {error}")
+            self._warnings.report("refused poses", f"{self.topics.odometry} is refused: {error}")
         else:
             self._take(odometry)
 
     def _on_transforms(self, static: bool, message: Any) -> None:
         self._note_pose()
-        for transform in transforms_from_message(message, static, self._troubles):
+        for transform in transforms_from_message(message, static, self._warnings):
             self._take(transform)

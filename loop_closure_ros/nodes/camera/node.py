@@ -46,7 +46,7 @@ class CameraNode(StageNode):
         self.stage = CameraStage(replace(self.config, robot=self.robot), time.time_ns() // 1000, lookout=lookout)
         self._paused = False
         self._progress = PROGRESS.publisher(self)
-        self._inputs = CameraInputs(self, self.config, self.stage.troubles, self._take)
+        self._inputs = CameraInputs(self, self.config, self.stage.warnings, self._take)
         self._outbox = Outbox(self, self.config.link.station, self._on_room)
         self._requests = Requests(self, self._start_lost)
         self._broadcast = Broadcast(self, self._localising)
@@ -63,8 +63,8 @@ class CameraNode(StageNode):
     def state(self) -> dict[str, object]:
         return {"sensor": self._inputs.sensor, "paused": self._paused, "unacknowledged": len(self._outbox)}
 
-    def troubles(self) -> list[str]:
-        return list(filter(None, [*self.stage.troubles.current(), self._rivals.warning]))
+    def warnings(self) -> list[str]:
+        return list(filter(None, [*self.stage.warnings.current(), self._rivals.warning]))
 
     def _take(self, event: Event) -> None:
         if self._paused and isinstance(event, Frame):
@@ -72,7 +72,7 @@ class CameraNode(StageNode):
         else:
             self.stage.add(event)
         if isinstance(event, Transform):
-            self._rivals.hear(event)
+            self._rivals.note(event)
         self._send_keyframes()
 
     def _trigger(self, stamp: int) -> None:

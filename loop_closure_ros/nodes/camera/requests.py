@@ -24,7 +24,8 @@ class _Call:
 
 class Requests:
     def __init__(self, node: StageNode, start_lost: Callable[[], None]) -> None:
-        self._node, self._start_lost = node, start_lost
+        self._node = node
+        self._start_lost = start_lost
         self._calls: list[_Call] = []
         RELOCALIZATIONS.subscribe(node, self._on_answer, node.config.link.station)
         # In a group of its own, so that images go on while it waits.
@@ -33,7 +34,8 @@ class Requests:
     def attach(self, keyframe: msg.Keyframe) -> None:
         for call in self._calls:
             if call.keyframe is None:
-                call.keyframe, keyframe.relocalize = keyframe.pose.id, True
+                call.keyframe = keyframe.pose.id
+                keyframe.relocalize = True
 
     def expire(self) -> None:
         for call in [call for call in self._calls if time.monotonic() > call.deadline]:
@@ -45,7 +47,9 @@ class Requests:
         self._calls.append(call)
         self._start_lost()
         answer = await call.answer
-        response.found, response.message, response.pose = answer.found, answer.message, answer.pose
+        response.found = answer.found
+        response.message = answer.message
+        response.pose = answer.pose
         return response
 
     def _on_answer(self, answer: msg.Relocalization) -> None:

@@ -15,7 +15,7 @@ from loop_closure_ros.nodes.common.stage_node import StageNode
 from loop_closure_ros.recordings.messages.reading import frame_of, stamp_of
 from loop_closure_ros.recordings.messages.survey import Kind
 from loop_closure_ros.records.inputs import Transform, frame_name
-from loop_closure_ros.troubles import ABSENT_SECONDS
+from loop_closure_ros.warning_log import ABSENT_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Rivals:
         self.odom_frame = ""
         self.warning = ""
 
-    def hear(self, transform: Transform) -> None:
+    def note(self, transform: Transform) -> None:
         if transform.child != self.odom_frame or not self._is_own_stamp(transform.stamp):
             self._heard[transform.child] = (transform, time.monotonic())
 

@@ -62,7 +62,7 @@ class StageNode(Node):
         """What /diagnostics shows besides the counts."""
         return {}
 
-    def troubles(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Lasting warnings for /diagnostics."""
         return []
 
@@ -76,4 +76,4 @@ class StageNode(Node):
 
     def _report(self) -> None:
         counts = Counter({**self.stage.counts, **self.counts})
-        self.diagnostics.publish(counts, self.RATED, self.state(), self.troubles())
+        self.diagnostics.publish(counts, self.RATED, self.state(), self.warnings())

@@ -43,7 +43,8 @@ def keyframe_pose_to_msg(pose: KeyframePose) -> msg.KeyframePose:
         view=pose.view,
     )
     if pose.T_odom_body is not None:
-        message.has_odometry, message.odom_pose = True, pose_to_msg(pose.T_odom_body)
+        message.has_odometry = True
+        message.odom_pose = pose_to_msg(pose.T_odom_body)
     return message
 
 
@@ -159,10 +160,8 @@ def _features_to_msg(features: Features) -> msg.Features:
         descriptors=packed(np.asarray(features.descriptors, np.uint8 if binary else np.float32), "B"),
     )
     if features.inverse_depths is not None:
-        message.has_inverse_depths, message.inverse_depths = (
-            True,
-            packed(np.asarray(features.inverse_depths, np.float32), "f"),
-        )
+        message.has_inverse_depths = True
+        message.inverse_depths = packed(np.asarray(features.inverse_depths, np.float32), "f")
     return message
 
 

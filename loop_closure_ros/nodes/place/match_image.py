@@ -15,7 +15,8 @@ GREEN = (80, 255, 80)
 
 def match_image(map_file: MapFile, loop: LoopConstraint, query: Prepared) -> Image:
     shown = next((index for index, view in enumerate(query.views) if view.pose.view == loop.query.view), 0)
-    old, new = map_file.image(*loop.match.view_id), query.keyframe.views[shown].image
+    old = map_file.image(*loop.match.view_id)
+    new = query.keyframe.views[shown].image
     grey = np.zeros((max(len(old), len(new)), old.shape[1] + new.shape[1]), np.uint8)
     grey[: len(old), : old.shape[1]], grey[: len(new), old.shape[1] :] = old, new
     picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)

@@ -33,7 +33,7 @@ from loop_closure_ros.recordings.messages.survey import Kind
 from loop_closure_ros.records.keyframes import KeyframePose
 from loop_closure_ros.records.places import NamedPlace
 from loop_closure_ros.srv import RemovePlace, SetPlace
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 PLACES = Channel("places", MarkerArray)
 REFRESH_SECONDS = 0.5
@@ -124,7 +124,7 @@ class NamedPlaces:
             give(odometry_from_message(message).T_odom_body)
 
         def on_transforms(message: Any) -> None:
-            for transform in transforms_from_message(message, False, Troubles(node.counts)):
+            for transform in transforms_from_message(message, False, WarningLog(node.counts)):
                 if (transform.parent, transform.child) == (keyframe.odom_frame, keyframe.body_frame):
                     give(transform.T_parent_child)
 

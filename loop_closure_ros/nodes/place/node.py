@@ -89,7 +89,7 @@ class PlaceNode(StageNode):
     def state(self) -> dict[str, object]:
         return {"map": self.stage.map.path, "keyframes in map": len(self.stage.map), "waiting": len(self._jobs)}
 
-    def troubles(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return list(filter(None, [self.stage.fault, self._grid.fault, *self.stage.findings.values()]))
 
     def close(self) -> None:
@@ -118,7 +118,8 @@ class PlaceNode(StageNode):
         self._advance()
 
     def _on_keyframe(self, message: msg.Keyframe) -> None:
-        arrived, keyframe = time.monotonic(), id_from_msg(message.pose.id)
+        arrived = time.monotonic()
+        keyframe = id_from_msg(message.pose.id)
         if keyframe in self._acknowledged or keyframe in self.stage.map or keyframe.session_id in self._ended:
             self._acknowledge(message.pose)
         elif len(self._jobs) < IN_FLIGHT and all(job.prepared.view.pose.id != keyframe for job in self._jobs):

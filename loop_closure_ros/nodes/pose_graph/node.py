@@ -56,7 +56,7 @@ class PoseGraphNode(StageNode):
     def configure(self, config: Config) -> None:
         """The graph's parameters are all fixed at the start."""
 
-    def troubles(self) -> list[str]:
+    def warnings(self) -> list[str]:
         faults = [self.stage.fault] if self.stage.fault else []
         return faults + [
             f"session {'/'.join(map(str, pose.id.session_id))} is not joined to the map"
@@ -85,7 +85,8 @@ class PoseGraphNode(StageNode):
         self.stage.restore(stored, corrected_from_msg(history.corrected), fixed=history.read_only)
         self._newest = {}
         self._opening = history.opening
-        held, self._held = self._held or [], None
+        held = self._held or []
+        self._held = None
         self._views.start_afresh(history.opening, history.read_only)
         for pose in {pose.id.robot: pose for pose in stored.keyframes}.values():
             self._views.note(pose.id)

@@ -39,8 +39,10 @@ class LazyView:
     resting_until: float = 0.0
 
     def refresh(self) -> None:
-        subscribers, started = self.publisher.get_subscription_count(), time.monotonic()
-        self.stale, self.subscribers = self.stale or subscribers > self.subscribers, subscribers
+        subscribers = self.publisher.get_subscription_count()
+        started = time.monotonic()
+        self.stale = self.stale or subscribers > self.subscribers
+        self.subscribers = subscribers
         if self.stale and subscribers and started > self.resting_until:
             self.stale = False
             self.publisher.publish(self.make())
@@ -88,7 +90,8 @@ class GraphViews:
         return self._node.config.frames.map
 
     def _add_robot(self, robot: str) -> None:
-        node, namespace = self._node, "" if robot == self._node.robot else f"/{robot}"
+        node = self._node
+        namespace = "" if robot == self._node.robot else f"/{robot}"
         self._robots.add(robot)
         self._views.append(LazyView(channels.PATH.publisher(node, namespace), partial(self._path, robot)))
         self._views.append(LazyView(channels.ODOMETRY_PATH.publisher(node, namespace), partial(self._odometry, robot)))
@@ -104,7 +107,9 @@ class GraphViews:
         return header(placed[-1][0].stamp if placed else 0, self._frame)
 
     def _unstored(self) -> msg.CorrectedPoses:
-        stage, new, self._new = self._node.stage, self._new, []
+        stage = self._node.stage
+        new = self._new
+        self._new = []
         if stage.revision == self._stored_revision:
             message = corrected_to_msg({each: pose for each in new if (pose := stage.pose(each)) is not None})
         else:
@@ -152,5 +157,6 @@ def _path(frame: str, placed: Placed) -> Path:
 
 def _lines(frame: str, name: str, red: float, green: float, blue: float) -> Marker:
     marker = Marker(header=header(0, frame), ns=name, type=Marker.LINE_LIST)
-    marker.color, marker.scale.x = ColorRGBA(r=red, g=green, b=blue, a=1.0), LINE_WIDTH
+    marker.color = ColorRGBA(r=red, g=green, b=blue, a=1.0)
+    marker.scale.x = LINE_WIDTH
     return marker

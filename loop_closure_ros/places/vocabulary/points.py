@@ -44,8 +44,14 @@ def nearest(a: Array, i: int, b: Array, first: np.int64, squared_distances: Arra
     """
     if a.itemsize == 8:
         for d in range(0, a.shape[1], 4):
-            a0, a1, a2, a3 = a[i, d], a[i, d + 1], a[i, d + 2], a[i, d + 3]
-            d0, d1, d2, d3 = np.uint64(d), np.uint64(d + 1), np.uint64(d + 2), np.uint64(d + 3)
+            a0 = a[i, d]
+            a1 = a[i, d + 1]
+            a2 = a[i, d + 2]
+            a3 = a[i, d + 3]
+            d0 = np.uint64(d)
+            d1 = np.uint64(d + 1)
+            d2 = np.uint64(d + 2)
+            d3 = np.uint64(d + 3)
             for n in range(len(squared_distances)):
                 j = np.uint64(first + n)  # Unsigned, which spares the test for a negative index.
                 bits = popcount(np.uint64(a0 ^ b[j, d0])) + popcount(np.uint64(a1 ^ b[j, d1]))

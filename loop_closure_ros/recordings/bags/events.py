@@ -12,7 +12,7 @@ from loop_closure_ros.recordings.messages.survey import Kind, Topic
 from loop_closure_ros.recordings.messages.topics import Topics
 from loop_closure_ros.recordings.pairing import TOLERANCE
 from loop_closure_ros.records.inputs import Event, Frame, Pixels
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 MAX_HELD_IMAGES = 30  # On either side of a pair: a second of lag at the usual frame rate.
 MAX_HELD_MESSAGES = 5000
@@ -26,14 +26,14 @@ class _Held(NamedTuple):
 class BagCamera:
     """Pairs one camera's images with its calibration, and with its depth or right images."""
 
-    def __init__(self, topics: Topics, camera: CameraMessages, troubles: Troubles, view: int = 0) -> None:
+    def __init__(self, topics: Topics, camera: CameraMessages, warnings: WarningLog, view: int = 0) -> None:
         self.view = view
         self.topics = topics
         self.partner_topic = topics.depth or topics.right
         self.partners: deque[Any] = deque(maxlen=2 * MAX_HELD_IMAGES)
         self.held_images = 0
         self._camera = camera
-        self._troubles = troubles
+        self._warnings = warnings
         self._tolerance = TOLERANCE["rgbd" if topics.depth else "stereo"]
         self._last_stamp = -1
 
@@ -63,7 +63,7 @@ class BagCamera:
                 return self._camera.frame(image, depth=partner)
             return self._camera.frame(image, right=partner)
         if self.partner_topic:
-            self._troubles.report(
+            self._warnings.report(
                 "unpaired",
                 f"some images on {self.topics.image} have none on {self.partner_topic} within "
                 f"{self._tolerance / 1e6:g} ms, and are used alone",
@@ -86,10 +86,10 @@ class BagEvents:
     The messages behind it are held too, so that a jump in time stays between the same messages.
     """
 
-    def __init__(self, cameras: Sequence[BagCamera], troubles: Troubles) -> None:
+    def __init__(self, cameras: Sequence[BagCamera], warnings: WarningLog) -> None:
         self._cameras = {camera.topics.image: camera for camera in cameras}
         self._rig = tuple(camera.view for camera in cameras)
-        self._troubles = troubles
+        self._warnings = warnings
         self._held: deque[_Held] = deque()
 
     def convert(self, messages: Iterable[tuple[Topic, Any]]) -> Iterator[Event]:
@@ -106,7 +106,7 @@ class BagEvents:
             self._cameras[topic.name].held_images += 1
             self._held.append(_Held(topic, message))
         elif isinstance(message, InputError):
-            self._troubles.report("bad message", f"{topic.name}: {message}")
+            self._warnings.report("bad message", f"{topic.name}: {message}")
         elif paired:
             for camera in paired:
                 camera.partners.append(message)
@@ -131,9 +131,9 @@ class BagEvents:
             for camera in self._cameras.values():
                 camera.add_info(topic.name, message)
         elif topic.kind is Kind.TRANSFORMS:
-            yield from transforms_from_message(message, topic.static, self._troubles)
+            yield from transforms_from_message(message, topic.static, self._warnings)
         else:
             try:
                 yield odometry_from_message(message, topic.name)
             except InputError as error:
-                self._troubles.report("bad odometry", f"{topic.name} is refused: {error}")
+                self._warnings.report("bad odometry", f"{topic.name} is refused: {error}")

@@ -29,7 +29,7 @@ from loop_closure_ros.recordings.messages.video import NO_DECODER, VideoDecoder
 from loop_closure_ros.recordings.options import NONE, RecordingOptions
 from loop_closure_ros.recordings.recording import Recording, Stream
 from loop_closure_ros.records.inputs import Event, Transform, frame_name
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 logger = logging.getLogger(__name__)
 
@@ -109,8 +109,8 @@ def open_bag(path: Path, files: Sequence[Path], options: RecordingOptions, senso
         found = discover_rig(bag.survey, options, sensor)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    troubles = Troubles(Counter())
-    rig, cameras = zip(*(_checked(path, each, sensor, troubles) for each in found), strict=True)
+    warnings = WarningLog(Counter())
+    rig, cameras = zip(*(_checked(path, each, sensor, warnings) for each in found), strict=True)
     _, _, discovery, topics = rig[0]
     frames = discovery.published[topics.image].count
     trees = [tree for tree in discovery.transforms(topics.image) if tree.static or options.odometry_topic != NONE]
@@ -118,22 +118,22 @@ def open_bag(path: Path, files: Sequence[Path], options: RecordingOptions, senso
     odometry = OdometryFile.open(options, cameras[0].calibration, frames, tf_frames={*edges, *edges.values()})
     names = {*(name for each in rig for name in vars(each.topics).values()), *(tree.name for tree in trees)}
     logger.info("Reading %s", ", ".join(sorted(names - {""})))
-    static = _static_transforms(trees, troubles)
+    static = _static_transforms(trees, warnings)
     for each, camera in zip(rig, cameras, strict=True):
         static += _mount(each, camera, in_rig=len(rig) > 1)
 
     def events() -> Iterator[Event]:
         yield from static
         readers = [
-            BagCamera(topics, surveyed_camera(discovery, topics, own, troubles), troubles, view)
+            BagCamera(topics, surveyed_camera(discovery, topics, own, warnings), warnings, view)
             for view, own, discovery, topics in rig
         ]
-        yield from BagEvents(readers, troubles).convert(bag.messages(names))
+        yield from BagEvents(readers, warnings).convert(bag.messages(names))
 
     return Stream(frames, lambda: odometry.merge(events()) if odometry else events())
 
 
-def _checked(path: Path, found: FoundCamera, sensor: str, troubles: Troubles) -> tuple[FoundCamera, CameraMessages]:
+def _checked(path: Path, found: FoundCamera, sensor: str, warnings: WarningLog) -> tuple[FoundCamera, CameraMessages]:
     """With only those topics that its sensor needs."""
     view, options, discovery, topics = found
     if not topics.image:
@@ -141,7 +141,7 @@ def _checked(path: Path, found: FoundCamera, sensor: str, troubles: Troubles) ->
         raise InputError(f"{path} has no camera image" + (f", only depth: {depths}" if depths else ""))
     if any(getattr(image, "fault", "") == NO_DECODER for image in discovery.published[topics.image].samples):
         raise InputError(f"{path}: {topics.image} is video. {NO_DECODER}")
-    camera = surveyed_camera(discovery, topics, options, troubles)
+    camera = surveyed_camera(discovery, topics, options, warnings)
     has_right = bool(topics.right and camera.calibration.right_camera)
     if choose_sensor("auto" if view else sensor, bool(topics.depth), has_right, path) != "stereo":
         topics = replace(topics, right="", right_camera_info="")
@@ -149,22 +149,22 @@ def _checked(path: Path, found: FoundCamera, sensor: str, troubles: Troubles) ->
 
 
 def surveyed_camera(
-    discovery: Discovery, topics: Topics, options: RecordingOptions, troubles: Troubles
+    discovery: Discovery, topics: Topics, options: RecordingOptions, warnings: WarningLog
 ) -> CameraMessages:
     """Starts from the first good calibration, which may have been sent after the first images."""
     images = discovery.published[topics.image].samples if options.camera else []
     sizes = (size_of(Source(topics.image, partial(grey_from_message, image))) for image in images)
-    camera = CameraMessages(topics, troubles, options, next(filter(None, sizes), None))
+    camera = CameraMessages(topics, warnings, options, next(filter(None, sizes), None))
     for name, right in ((topics.camera_info, False), (topics.right_camera_info, True)):
         for message in reversed(discovery.published[name].samples if name else []):
             camera.add_info(message, right)
     return camera
 
 
-def _static_transforms(trees: list[Topic], troubles: Troubles) -> list[Transform]:
+def _static_transforms(trees: list[Topic], warnings: WarningLog) -> list[Transform]:
     """Each edge as it was first sent, since a recorder may get them after the first images."""
     messages = [message for tree in trees if tree.static for message in reversed(tree.samples)]
-    edges = (edge for message in messages for edge in transforms_from_message(message, True, troubles))
+    edges = (edge for message in messages for edge in transforms_from_message(message, True, warnings))
     return list({edge.child: edge for edge in edges}.values())
 
 

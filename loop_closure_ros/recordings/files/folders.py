@@ -15,7 +15,7 @@ from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.pairing import TOLERANCE, nearest
 from loop_closure_ros.recordings.recording import Recording, Stream
 from loop_closure_ros.records.inputs import NANOSECONDS, Event
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 logger = logging.getLogger(__name__)
 
@@ -39,12 +39,12 @@ def open_folder(folder: Path, options: RecordingOptions, sensor: str) -> Recordi
             logger.warning("%d of %d images have no %s close to their stamp", alone, len(files), kind)
 
     def frames() -> Iterator[Event]:
-        troubles = Troubles(Counter())
+        warnings = WarningLog(Counter())
         scale = calibration.depth_scale or MILLIMETRES
         for stamp, file, partner in zip(stamps, files, partners, strict=True):
             depth = Source(str(partner), partial(read_depth, partner, scale)) if partner and sensor == "rgbd" else None
             right = grey_source(partner) if partner and sensor == "stereo" else None
-            yield make_frame(stamp, calibration, troubles, grey_source(file), depth, right)
+            yield make_frame(stamp, calibration, warnings, grey_source(file), depth, right)
 
     return Stream(len(files), lambda: odometry.merge(frames()) if odometry else frames())
 

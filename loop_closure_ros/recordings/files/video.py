@@ -14,7 +14,7 @@ from loop_closure_ros.recordings.frames import Source, choose_sensor, make_frame
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.recording import Recording, Stream
 from loop_closure_ros.records.inputs import NANOSECONDS, Event
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 NOMINAL_RATE = 30.0  # For a file that states none.
 
@@ -41,7 +41,7 @@ def open_video(path: Path, options: RecordingOptions, sensor: str) -> Recording:
 
     def frames() -> Iterator[Event]:
         capture = _capture(path)
-        troubles = Troubles(Counter())
+        warnings = WarningLog(Counter())
         stamp = -period
         for index in count():
             found, colour = capture.read()
@@ -55,7 +55,7 @@ def open_video(path: Path, options: RecordingOptions, sensor: str) -> Recording:
             else:
                 stamp += period
             grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
-            yield make_frame(stamp, calibration, troubles, Source(str(path), grey.view))
+            yield make_frame(stamp, calibration, warnings, Source(str(path), grey.view))
 
     return Stream(total, lambda: odometry.merge(frames()) if odometry else frames())
 

@@ -13,7 +13,7 @@ from loop_closure_ros.recordings.messages.topics import Topics, names_rectified,
 from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.rig import Calibration, ImageSizeNeeded, Size
 from loop_closure_ros.records.inputs import Frame
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 
 class CameraMessages:
@@ -22,13 +22,13 @@ class CameraMessages:
     def __init__(
         self,
         topics: Topics,
-        troubles: Troubles,
+        warnings: WarningLog,
         options: RecordingOptions | None = None,
         image_size: Size | None = None,
     ) -> None:
         options = options or RecordingOptions()
         self._topics = topics
-        self._troubles = troubles
+        self._warnings = warnings
         self._rectified = names_rectified(topics.image) if options.rectified is None else options.rectified
         self._is_left = "left" not in words(topics.right) or "left" in words(topics.image)
         self._infos = {False: Calibration(), True: Calibration()}  # By whether it is the right camera's.
@@ -54,7 +54,7 @@ class CameraMessages:
         except InputError as error:
             if not (self._files.right_camera if right else self._files.camera):
                 topic = self._topics.right_camera_info if right else self._topics.camera_info
-                self._troubles.report("bad calibration", f"{topic} is refused: {error}")
+                self._warnings.report("bad calibration", f"{topic} is refused: {error}")
 
     def frame(self, image: Any, depth: Any = None, right: Any = None) -> Frame:
         """Nothing is decoded or checked until the frame is loaded."""
@@ -67,7 +67,7 @@ class CameraMessages:
         right_frame = ""
         if depth is not None:
             if frame_of(depth) not in ("", optical_frame):
-                self._troubles.report(
+                self._warnings.report(
                     "depth in another frame",
                     f"{self._topics.depth} is in the frame '{frame_of(depth)}' and {self._topics.image} in "
                     f"'{optical_frame}'; depth must be registered to the camera, pixel for pixel",
@@ -78,7 +78,7 @@ class CameraMessages:
             right_source = Source(self._topics.right, partial(grey_from_message, right))
             right_frame = frame_of(right) or self._info_frames[True]
         return make_frame(
-            stamp_of(image), calibration, self._troubles, source, depth_source, right_source, optical_frame, right_frame
+            stamp_of(image), calibration, self._warnings, source, depth_source, right_source, optical_frame, right_frame
         )
 
     def optical_frame(self, image: Any) -> str:
@@ -92,4 +92,4 @@ class CameraMessages:
         try:
             self._files = self._read_files(size)
         except InputError as error:
-            self._troubles.report("bad calibration", str(error))
+            self._warnings.report("bad calibration", str(error))

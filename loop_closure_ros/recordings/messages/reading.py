@@ -7,7 +7,7 @@ from loop_closure_ros.errors import InputError
 from loop_closure_ros.geometry.poses import Pose, from_row
 from loop_closure_ros.recordings.rig import Calibration, Region, from_matrices, in_region
 from loop_closure_ros.records.inputs import NANOSECONDS, Odometry, Transform, frame_name
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 
 def stamp_of(message: Any) -> int:
@@ -37,7 +37,7 @@ def odometry_from_message(message: Any, topic: str = "") -> Odometry:
     return Odometry(stamp_of(message), _pose(pose.position, pose.orientation), frame_of(message), body_frame, topic)
 
 
-def transforms_from_message(message: Any, static: bool, troubles: Troubles) -> list[Transform]:
+def transforms_from_message(message: Any, static: bool, warnings: WarningLog) -> list[Transform]:
     """The edges of a TFMessage. A bad one is refused alone."""
     transforms = []
     for edge in message.transforms:
@@ -47,7 +47,7 @@ def transforms_from_message(message: Any, static: bool, troubles: Troubles) -> l
             pose = _pose(edge.transform.translation, edge.transform.rotation)
             transforms.append(Transform(stamp_of(edge), parent, child, pose, static))
         except InputError as error:
-            troubles.report("bad transform", f"the transform {parent} -> {child} is refused: {error}")
+            warnings.report("bad transform", f"the transform {parent} -> {child} is refused: {error}")
     return transforms
 
 

@@ -12,7 +12,7 @@ from loop_closure_ros.geometry.poses import Array, Pose, to_row
 from loop_closure_ros.parameters.camera import MAX_CAMERAS
 from loop_closure_ros.recordings.messages.topics import TF, TF_STATIC, Topics
 from loop_closure_ros.records.inputs import NANOSECONDS, Event, Frame, Odometry, Pixels, Transform
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 Make = Callable[..., Any]  # make("std_msgs/msg/Header", **fields). Arrays are passed as numpy arrays.
 
@@ -46,7 +46,7 @@ class _Writer:
     def __init__(self, make: Make) -> None:
         self._make = make
         self._static: dict[str, Transform] = {}
-        self._troubles = Troubles(Counter())
+        self._warnings = WarningLog(Counter())
 
     def convert(self, event: Event) -> Iterator[tuple[str, Any]]:
         if isinstance(event, Frame):
@@ -63,7 +63,7 @@ class _Writer:
         try:
             pixels = frame.load()
         except InputError as error:
-            self._troubles.report("bad image", str(error))
+            self._warnings.report("bad image", str(error))
             pixels = Pixels(np.zeros((0, 0), np.uint8))
         topics = RIG_TOPICS[frame.view]
         header = self._header(frame.stamp, frame.optical_frame)

@@ -23,7 +23,8 @@ FRAMES_A_SECOND = 4
 
 def scenario(size: Size, sensor: str, frames: int) -> Scenario:
     """A lap and a half, so that a third of the frames are revisits. Every size sees equally wide."""
-    camera, frames_per_lap = CAMERA.resized(*size), max(MIN_FRAMES_PER_LAP, round(frames / LAPS))
+    camera = CAMERA.resized(*size)
+    frames_per_lap = max(MIN_FRAMES_PER_LAP, round(frames / LAPS))
     return Scenario(
         route=laps(frames / frames_per_lap, frames_per_lap),
         camera=replace(camera, fy=camera.fx),
@@ -46,7 +47,8 @@ def write_input(folder: Path, scenario: Scenario, reader: str) -> Path:
         for index, image in enumerate(images):
             cv2.imwrite(str(folder / f"{index}.jpg"), image)
         return folder
-    path, size = folder / "video.mp4", (scenario.camera.width, scenario.camera.height)
+    path = folder / "video.mp4"
+    size = (scenario.camera.width, scenario.camera.height)
     video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), scenario.rate, size, isColor=False)
     if not video.isOpened():
         raise InputError("this build of OpenCV cannot write MPEG-4 video")
@@ -57,7 +59,8 @@ def write_input(folder: Path, scenario: Scenario, reader: str) -> Path:
 
 
 def _write_side_files(folder: Path, simulation: Simulation) -> None:
-    camera, T_body_camera = simulation.scenario.camera, simulation.scenario.T_body_camera
+    camera = simulation.scenario.camera
+    T_body_camera = simulation.scenario.T_body_camera
     calibration = {
         "image_width": camera.width,
         "image_height": camera.height,

@@ -27,7 +27,8 @@ def measure_nodes(config: Config, size: Size, frames: int) -> dict[str, Any]:
         if isinstance(event, Frame):
             event.load()
     figures = measure_live(Stream(simulation.frames, lambda: iter(events)), config)
-    latencies, by_node = figures.pop("latencies_ms"), figures.pop("cores_by_node")
+    latencies = figures.pop("latencies_ms")
+    by_node = figures.pop("cores_by_node")
     figures["loops"] = len(latencies)
     if latencies:
         figures |= {"latency_ms": float(np.mean(latencies)), "latency_p99": float(np.percentile(latencies, 99))}

@@ -54,7 +54,8 @@ def _hall_view(number: int) -> Array:
 
 def _mosaic(number: int, photos: Sequence[Path]) -> Array:
     """Four pieces of four photos, each turned, scaled and perhaps mirrored."""
-    random, size = np.random.default_rng(number), (CAMERA.width // 2, CAMERA.height // 2)
+    random = np.random.default_rng(number)
+    size = (CAMERA.width // 2, CAMERA.height // 2)
     pieces = []
     for index in random.integers(len(photos), size=4):
         photo = _photo(photos[index])[:, :: random.choice([-1, 1])]

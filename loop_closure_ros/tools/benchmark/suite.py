@@ -29,7 +29,8 @@ class Suite:
 
     def simulated(self, size: Size | None = None, sensor: str | None = None, reader: str = "folder") -> Case:
         """The last simulated recording makes way for this one, since a 4K bag is large."""
-        folder, sensor = self.scratch / "simulated", sensor or self.config.sensor
+        folder = self.scratch / "simulated"
+        sensor = sensor or self.config.sensor
         shutil.rmtree(folder, ignore_errors=True)
         reader = "mcap" if sensor in ("rgbd", "stereo") and reader != "sqlite3" else reader
         path = write_input(folder, scenario(size or self.size, sensor, self.frames), reader)

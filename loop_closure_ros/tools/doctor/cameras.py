@@ -17,7 +17,7 @@ from loop_closure_ros.recordings.options import RecordingOptions
 from loop_closure_ros.recordings.rig import MIN_BASELINE_METRES
 from loop_closure_ros.records.inputs import Frame, Pixels
 from loop_closure_ros.tools.doctor.findings import Diagnosis
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 
 def list_images(diagnosis: Diagnosis, discovery: Discovery) -> None:
@@ -30,8 +30,8 @@ def check_cameras(
     diagnosis: Diagnosis, discovery: Discovery, topics: Topics, options: RecordingOptions, tree: FrameTree
 ) -> str:
     """Returns the optical frame, or nothing if no image could be read."""
-    troubles = Troubles(Counter())
-    camera = surveyed_camera(discovery, topics, options, troubles)
+    warnings = WarningLog(Counter())
+    camera = surveyed_camera(discovery, topics, options, warnings)
     diagnosis.parameters["sensor"] = "mono"
     optical_frame = ""
     try:
@@ -47,7 +47,7 @@ def check_cameras(
             _check_stereo(diagnosis, topics, frame, pixels, tree)
     except InputError as error:
         diagnosis.fault("camera", str(error))
-    for message in troubles.current():
+    for message in warnings.current():
         diagnosis.fault("camera", message)
     return optical_frame
 

@@ -14,7 +14,7 @@ from loop_closure_ros.recordings.messages.topics import Topics, words
 from loop_closure_ros.recordings.options import NONE, RecordingOptions
 from loop_closure_ros.tools.doctor.findings import Diagnosis
 from loop_closure_ros.tools.doctor.map_frame import check_map_frame
-from loop_closure_ros.troubles import Troubles
+from loop_closure_ros.warning_log import WarningLog
 
 UPRIGHT = 0.95  # Cosine between the camera frame's z and the body's, above which the frame is unlikely to be optical.
 
@@ -22,16 +22,16 @@ UPRIGHT = 0.95  # Cosine between the camera frame's z and the body's, above whic
 def sampled_tree(diagnosis: Diagnosis, trees: Sequence[Topic]) -> FrameTree:
     """Every edge as last sampled, held still."""
     tree = FrameTree()
-    troubles = Troubles(Counter())
+    warnings = WarningLog(Counter())
     for message in (message for topic in trees for message in topic.samples):
-        for edge in transforms_from_message(message, True, troubles):
+        for edge in transforms_from_message(message, True, warnings):
             try:
                 tree.add(edge)
             except InputError as error:
-                troubles.report("cycle", str(error))
+                warnings.report("cycle", str(error))
     if trees:
         diagnosis.found("frames", f"{len(parents(trees))} transforms on {', '.join(topic.name for topic in trees)}")
-    for fault in troubles.current():
+    for fault in warnings.current():
         diagnosis.fault("frames", fault)
     return tree
 

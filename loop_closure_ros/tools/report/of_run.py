@@ -70,7 +70,7 @@ def _extent(subject: Subject, frames: int) -> Note:
 
 def _faults(pipeline: Pipeline, log: SearchLog) -> Iterator[str]:
     yield from (f"Self-check: {finding}." for finding in pipeline.place.findings.values())
-    yield from (f"Input: {trouble}." for trouble in pipeline.camera.troubles.latest())
+    yield from (f"Input: {warning}." for warning in pipeline.camera.warnings.latest())
     if pipeline.place.fault:
         yield f"Map: {pipeline.place.fault}."
     yield from _missing(pipeline, log)

@@ -20,9 +20,11 @@ class SimilarityMatrix:
     def add_row(self, similarity: Array) -> None:
         self._stored = max(self._stored, len(similarity))
         if self._searches == MATRIX_SIDE * self._rows_per_cell:
-            self._cells, self._rows_per_cell = _halved(self._cells), 2 * self._rows_per_cell
+            self._cells = _halved(self._cells)
+            self._rows_per_cell = 2 * self._rows_per_cell
         while self._stored > MATRIX_SIDE * self._columns_per_cell:
-            self._cells, self._columns_per_cell = _halved(self._cells.T).T, 2 * self._columns_per_cell
+            self._cells = _halved(self._cells.T).T
+            self._columns_per_cell = 2 * self._columns_per_cell
         if len(similarity):
             pooled = np.fmax.reduceat(similarity, np.arange(0, len(similarity), self._columns_per_cell))
             row = self._cells[self._searches // self._rows_per_cell, : len(pooled)]

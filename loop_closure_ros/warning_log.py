@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class _Episode:
-    """One kind of trouble that keeps occurring."""
+    """One kind of fault that keeps occurring."""
 
     latest: float
     messages: list[str] = field(default_factory=list)
@@ -23,7 +23,7 @@ class _Episode:
         return time.monotonic() - self.latest > ABSENT_SECONDS
 
 
-class Troubles:
+class WarningLog:
     def __init__(self, counts: Counter[str]) -> None:
         self._counts = counts
         self._episodes: dict[str, _Episode] = {}
@@ -39,9 +39,9 @@ class Troubles:
             logger.warning("%s", message)
 
     def latest(self) -> list[str]:
-        """One message for each kind of trouble so far."""
+        """One message for each kind of fault so far."""
         return [episode.messages[-1] for episode in self._episodes.values()]
 
     def current(self) -> list[str]:
-        """One message for each kind of trouble in the last few seconds."""
+        """One message for each kind of fault in the last few seconds."""
         return [episode.messages[-1] for episode in self._episodes.values() if not episode.over]

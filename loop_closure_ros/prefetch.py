@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def ahead(items: Iterator[T], depth: int, prepare_thread: Callable[[], None]) -> Generator[T, None, None]:
+def prefetched(items: Iterator[T], depth: int, prepare_thread: Callable[[], None]) -> Generator[T, None, None]:
     """The same items, or the same exception, in the same order. At most `depth` are made before they are wanted."""
     worker = ThreadPoolExecutor(1, initializer=prepare_thread)
     try:
