@@ -16,13 +16,14 @@ class FeatureType(NamedTuple):
     plain_worth: float  # Of plain features' score, so that look-alikes score as they do with ORB.
     full_repeatability: float  # From here on, a match is so good that the rest of the view has no excuse.
     hopeless_prematch: float  # Below this score, a full match is not worth its time.
+    least_score: float  # Of a match that follows no run of loops. Weaker ones add up along a look-alike too.
 
 
 TYPES = {
-    "orb": FeatureType(".orb", (0.195, 0.235), 4.0, 1.0, 0.58, 0.3),
-    "sift": FeatureType(".sift", (0.195, 0.235), 4.0, 0.8, 0.5, 0.3),
-    "aliked": FeatureType(".learned.aliked", (0.16, 0.25), 6.0, 0.55, 0.58, 1.5),
-    "edgepoint2": FeatureType(".learned.edgepoint2", (0.14, 0.21), 7.0, 0.55, 0.58, 1.5),
+    "orb": FeatureType(".orb", (0.195, 0.235), 4.0, 1.0, 0.58, 0.3, 4.0),
+    "sift": FeatureType(".sift", (0.195, 0.235), 4.0, 0.8, 0.5, 0.3, 4.0),
+    "aliked": FeatureType(".learned.aliked", (0.16, 0.25), 6.0, 0.55, 0.58, 1.5, 14.0),
+    "edgepoint2": FeatureType(".learned.edgepoint2", (0.14, 0.21), 7.0, 0.55, 0.58, 1.5, 14.0),
 }
 
 

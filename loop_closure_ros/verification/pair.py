@@ -31,7 +31,8 @@ def verify_pair(
     """A `supporting` pair only adds to what another of a rig's views has shown, and so gets less effort."""
     view = candidate.view
     rejection = partial(Rejection, view.pose.id, views=(query.pose.view, view.pose.view))
-    hopeless = TYPES[type_of(query.features.kind)].hopeless_prematch
+    kind = TYPES[type_of(query.features.kind)]
+    hopeless = kind.hopeless_prematch
     # The pre-match saves time on unlikely candidates. It misses views from another distance, so not on expected ones.
     if first_look.score < hopeless and not candidate.continues:
         test = FailedTest("match quality of the strongest features", first_look.score, hopeless)
@@ -42,8 +43,9 @@ def verify_pair(
 
     pixels = np.hstack([view.features.pixels[found.inliers.b], query.features.pixels[found.inliers.a]])
     evidence = weigh_inliers(query, view, found, limits.min_coverage)
-    if evidence.score < CHANCE_SCORE:
-        test = FailedTest("inlier score", evidence.score, CHANCE_SCORE)
+    least = CHANCE_SCORE if candidate.continues else kind.least_score
+    if evidence.score < least:
+        test = FailedTest("inlier score", evidence.score, least)
         return rejection("ambiguous_matches", test, pixels)
     if not 1 / MAX_ZOOM < abs(found.zoom) < MAX_ZOOM:
         limit = MAX_ZOOM if abs(found.zoom) > 1 else 1 / MAX_ZOOM
