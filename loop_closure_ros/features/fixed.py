@@ -16,6 +16,8 @@ from loop_closure_ros.records.keyframes import Features
 THUMBNAIL = (32, 24)
 CHANGED_LEVELS = 0.3  # Of the thumbnail's standard deviation.
 CHANGED_SHARE = 0.25
+BLOCK = 8  # Pixels of the thumbnail that shift alike.
+SAME_SCENE_FLOW = 0.3  # Small shifts explain about half of the change in one scene, and a tenth between two.
 REMEMBERED_VIEWS, COMPARED_VIEWS = 16, 4
 MAX_DISTANCE = 0.28  # Between descriptors. Loose, since a projector's dots lie on another background each time.
 MAX_SHAKE = 0.016  # Of the image's side.
@@ -44,9 +46,7 @@ class FixedFeatures:
         thumbnail = cv2.resize(sampled, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
         mean, spread = cv2.meanStdDev(thumbnail)
         thumbnail = (thumbnail - mean.item()) / (spread.item() + 1)
-        # A strong pattern raises the tolerance, and so hides itself. Keyframes that are far apart need none.
-        tolerance = CHANGED_LEVELS if self._least_apart else _tolerance(thumbnail)
-        differing = [(other, seen) for other, old, seen in self._views if _differ(old, thumbnail, tolerance)]
+        differing = [(other, seen) for other, old, seen in self._views if _differ(old, thumbnail)]
         others = [seen for other, seen in differing if abs(number - other) >= self._least_apart]
         fixed = np.zeros(len(features), bool)
         for seen in others[:COMPARED_VIEWS]:  # The scene has moved most since the older ones.
@@ -66,18 +66,32 @@ class FixedFeatures:
         return cv2.dilate(area.reshape(GRID, GRID).view(np.uint8), np.ones((3, 3))).ravel() > 0
 
 
-def _tolerance(thumbnail: Array) -> Array:
-    """What each pixel may change by if the scene moves by one shake."""
-    slope = cv2.morphologyEx(thumbnail, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) / 2
-    return CHANGED_LEVELS + MAX_SHAKE * thumbnail.size**0.5 * slope
+def _differ(a: Array, b: Array) -> bool:
+    """Whether two thumbnails show different scenes, and not one that a creeping robot has shifted a little."""
+    changed = np.count_nonzero(cv2.absdiff(a, b) > CHANGED_LEVELS)
+    return bool(changed > CHANGED_SHARE * a.size and _explained_by_flow(a, b) < SAME_SCENE_FLOW)
 
 
-def _differ(a: Array, b: Array, tolerance: Array | float) -> bool:
-    """Whether much has changed, and mostly by more than a shake explains, as it does for a robot that creeps."""
-    change = cv2.absdiff(a, b)
-    changed = np.count_nonzero(change > CHANGED_LEVELS)
-    unexplained = np.count_nonzero(change > tolerance)
-    return bool(changed > CHANGED_SHARE * a.size and unexplained > changed / 2)
+@compiled
+def _explained_by_flow(a: Array, b: Array) -> float:
+    """The share of the squared difference that small shifts explain, block by block (Lucas-Kanade)."""
+    explained = total = 0.0
+    for top in range(1, a.shape[0] - 1, BLOCK):
+        for left in range(1, a.shape[1] - 1, BLOCK):
+            xx = xy = yy = xt = yt = 0.0
+            for y in range(top, min(top + BLOCK, a.shape[0] - 1)):
+                for x in range(left, min(left + BLOCK, a.shape[1] - 1)):
+                    dx = a[y, x + 1] - a[y, x - 1] + b[y, x + 1] - b[y, x - 1]
+                    dy = a[y + 1, x] - a[y - 1, x] + b[y + 1, x] - b[y - 1, x]
+                    dt = a[y, x] - b[y, x]
+                    xx += dx * dx
+                    xy += dx * dy
+                    yy += dy * dy
+                    xt += dx * dt
+                    yt += dy * dt
+                    total += dt * dt
+            explained += (yy * xt * xt - 2 * xy * xt * yt + xx * yt * yt) / (xx * yy - xy * xy + 1e-6)
+    return explained / total
 
 
 @compiled

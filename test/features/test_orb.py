@@ -56,3 +56,13 @@ def test_a_camera_that_creeps_keeps_its_features(seed):
         image = np.roll(picture(seed), pixels, axis=1)
         found = detect(image, None, 1000)
         assert len(fixed.removed(image, found)) > 0.8 * len(found)
+
+
+def test_a_strong_pattern_does_not_hide_that_the_scene_has_changed():
+    pattern = picture(99) > 170
+    fixed = FixedFeatures()
+    for seed in range(3):
+        image = np.where(pattern, 255, picture(seed) // 2).astype(np.uint8)
+        found = detect(image, None, 1000)
+        kept = fixed.removed(image, found)
+    assert len(kept) < 0.5 * len(found)
