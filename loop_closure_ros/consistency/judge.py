@@ -25,12 +25,12 @@ class Judge:
         self.limits = limits
         self.runs = Runs()
         self._tracks = Tracks(network)
-        self._last_loop: Match | None = None
+        self._last_loops: list[Match] = []  # Those of one keyframe.
 
     @property
     def _last_closed(self) -> int:
         """The number of the keyframe that closed the last loop."""
-        return -1 if self._last_loop is None else self._last_loop.edge.target.number
+        return self._last_loops[0].edge.target.number if self._last_loops else -1
 
     @property
     def is_in_doubt(self) -> bool:
@@ -152,8 +152,8 @@ class Judge:
         track.pending = []
         for loop in [*late, best.match]:
             self.runs.add(track.run, loop.edge.id)
-        self._last_loop = best.match
-        return [*late, *self._into_another_pass(best, gated), best.scored]
+        self._last_loops = [*self._into_another_pass(best, gated), best.scored]
+        return late + self._last_loops
 
     def _confirmed_late(self, best: Weighed, gated: list[Weighed]) -> list[Match]:
         """Earlier matches that the best one bears out, or another that is as sure and agrees with it."""
@@ -173,14 +173,11 @@ class Judge:
     def _may_still_publish(self, earlier: Match, newest: int) -> bool:
         """Each keyframe gets one loop into a pass, and loops come in the order of their keyframes."""
         edge = earlier.edge
-        if (
-            edge.target.number < newest - MOST_LATE
-            or edge.source not in self.network
-            or edge.target not in self.network
-        ):
+        in_map = edge.source in self.network and edge.target in self.network
+        if not in_map or edge.target.number < newest - MOST_LATE:
             return False
-        if self._last_loop is not None and edge.target == self._last_loop.edge.target:
-            return _are_of_two_passes(earlier, self._last_loop)
+        if edge.target.number == self._last_closed:
+            return all(_are_of_two_passes(earlier, loop) for loop in self._last_loops)
         return edge.target.number > self._last_closed
 
     def _into_another_pass(self, best: Weighed, gated: list[Weighed]) -> list[Match]:
