@@ -204,7 +204,7 @@ def test_a_place_passed_twice_before_gets_a_loop_into_each_pass():
     neighbours = [run.loop(query, query - 199, evidence=MODEST) for query in range(200, 210)]
     judged = JudgedGraph().feed(run.changes(), second_lap + third_lap + neighbours)
     assert ids(third_lap[2:]) <= judged.standing
-    assert not ids(neighbours) & judged.standing
+    assert len(judged.standing - ids(second_lap)) == len(third_lap)
 
 
 @pytest.mark.parametrize("closed_elsewhere", [False, True])
