@@ -53,6 +53,7 @@ class Localiser:
         self._T_odom_counted: Pose | None = None
         self._fix: _Fix | None = None
         self._starts_map = False
+        self._is_first_session = False  # Of a new map. It has nothing to find, even if it has no pose yet.
         self._hint: Region | None = None  # A guess that the search has not been told of yet.
         self._hinted_at = -math.inf  # The stamp of the keyframe that told it.
         self._assessment: Assessment | None = None
@@ -64,6 +65,8 @@ class Localiser:
     def retry(self) -> Retry:
         """A robot that has not been assessed yet waits for that."""
         if self._assessment is None or self._is_tracking:
+            return Retry.NEVER
+        if self._is_first_session and self._assessment.state is State.TRACKING:
             return Retry.NEVER
         return Retry.ALWAYS if self.read_only else Retry.FEW
 
@@ -91,6 +94,7 @@ class Localiser:
         self.start_from(None)
         T_odom_body = self._T_odom_body
         self._starts_map = T_odom_body is None
+        self._is_first_session = True
         if T_odom_body is not None:
             self._fix = _Fix(T_odom_body, np.zeros((6, 6)), T_odom_body, self._odometer, is_guess=False)
 
@@ -194,6 +198,7 @@ class Localiser:
         return State.ODOMETRY if has_changed or is_silent or is_unused else State.TRACKING
 
     def _forget_session(self) -> None:
+        self._is_first_session = False
         self._assessment = None
         self._is_joined = False
         self._hinted_at = -math.inf

@@ -9,6 +9,7 @@ from loop_closure_ros.records.edges import Edge, EdgeId, EdgeKind, StepKind
 from loop_closure_ros.records.keyframes import KeyframeId, KeyframePose, View
 from loop_closure_ros.records.localisation import Assessment, State
 from loop_closure_ros.records.loops import Decision, Match, Verdict
+from loop_closure_ros.tracking.steps import is_vertical
 
 PATIENCE = 3  # Keyframes in a row. One or two go wrong whenever someone walks past.
 GAP_MEMORY = 5  # Clear views that do not contradict the odometry, after which a gap no longer explains one that does.
@@ -53,7 +54,9 @@ class Monitor:
     def note_step(self, views: Sequence[View], kind: StepKind | None, edges: Sequence[Edge]) -> list[Edge]:
         """Take what tracking made of a keyframe, and return its edges with the breaks that the map has shown."""
         pose = views[0].pose
+        in_a_lift = False  # Its odometry is right, so the twin of a floor must not pass for a kidnap.
         if self._newest is not None and self._newest.T_odom_body is not None and pose.T_odom_body is not None:
+            in_a_lift = is_vertical(pose.T_odom_body[:3, 3] - self._newest.T_odom_body[:3, 3])
             self._metres += distance(between(self._newest.T_odom_body, pose.T_odom_body))
         self._newest = pose
         self._is_rich = any(view.is_rich for view in views)
@@ -67,7 +70,7 @@ class Monitor:
         if kind is None:
             self._is_witnessed = self._is_rich
         else:
-            self._follow(pose.id.number, kind, list(map(self._marked, arriving)))
+            self._follow(pose.id.number, kind, list(map(self._marked, arriving)), in_a_lift)
         return list(map(self._marked, [*newly_broken, *edges]))
 
     def note_decision(self, verdict: Verdict, decision: Decision, predicted: KeyframeId | None) -> None:
@@ -130,13 +133,15 @@ class Monitor:
             return replace(edge, step=StepKind.BROKEN)
         return edge
 
-    def _follow(self, number: int, kind: StepKind, arriving: list[Edge]) -> None:
+    def _follow(self, number: int, kind: StepKind, arriving: list[Edge], in_a_lift: bool) -> None:
         references = [edge.source.number for edge in arriving if edge.kind is EdgeKind.TRACKING and edge.step in SEEN]
         self._is_witnessed = bool(references)
         if references:
             self._bridge_after(min(references))
         elif kind is StepKind.BROKEN:
             self._note_break(number)
+        elif in_a_lift:
+            return
         # While mapping, drift too makes predicted views fail, unless the robot has only just closed a loop.
         elif self._read_only or self._gaps or self._misses <= PATIENCE:
             self._gaps.extend(arriving)

@@ -145,8 +145,13 @@ def fused_motion(step: Step, odometry_variances: Array) -> Pose | None:
 def _in_a_lift(step: Step, by_images: Pose) -> bool:
     """A lift's walls travel with the camera. No wheel slips upwards, so then the odometry is right."""
     assert step.older.T_odom_body is not None
-    x, y, z = np.abs(step.older.T_odom_body[:3, :3] @ step.by_odometry()[:3, 3])
-    return bool(z > 4 * max(x, y, distance(by_images)))
+    return is_vertical(step.older.T_odom_body[:3, :3] @ step.by_odometry()[:3, 3], distance(by_images))
+
+
+def is_vertical(shift: Array, sideways: float = 0.0) -> bool:
+    """Of a shift in the odometry's frame. It must also be far longer than `sideways`."""
+    x, y, z = np.abs(shift)
+    return bool(z > 4 * max(x, y, sideways))
 
 
 def _unwitnessed(step: Step, kind: StepKind, noise: OdometryNoise) -> Judgement:
