@@ -25,10 +25,10 @@ from loop_closure_ros.geometry.poses import (
     propagated,
 )
 from loop_closure_ros.geometry.relative_pose import MIN_POINTS, pose_from_depth, pose_from_rays, rotation_alone
-from loop_closure_ros.geometry.similarity import from_pose
+from loop_closure_ros.geometry.similarity import from_pose, inverted
 from loop_closure_ros.records.edges import Edge, EdgeKind
 from loop_closure_ros.records.keyframes import Unit, View
-from loop_closure_ros.records.loops import Kind, SetupErrors
+from loop_closure_ros.records.loops import FailedTest, Kind, SetupErrors
 
 MIN_FITTING_SHARE = 0.75  # Of the two-view inliers. Less means a wrong minimum, a moving thing or a skewed image.
 MISFIT_POWER = 4  # The more points do not fit, the more of those that do are wrong as well.
@@ -82,10 +82,18 @@ def loop_pose(match: View, query: View, inliers: Matches, setup: SetupErrors, am
     return LoopPose(Kind.DIRECTION, *_bearing(match, query, by_rays, setup), edge)
 
 
-def baseline(match: View, query: View, edge: Edge) -> tuple[float, float]:
-    """How far apart an edge puts the two cameras, and how far apart two with the same view may be."""
+def looks_elsewhere(match: View, query: View, edge: Edge) -> FailedTest | None:
+    """Whether, by the edge, the middle of the match's scene lies outside the query's field of view."""
+    scene_range = _scene_range(match)
+    if query.camera is None or not scene_range:
+        return None
     S_a_b = between(match.pose.T_body_camera, edge.S_source_target @ query.pose.T_body_camera)
-    return distance(S_a_b), _same_view_sigma(match, query)
+    x, y, z, _ = inverted(S_a_b) @ (0, 0, scene_range, 1)
+    off_axis = math.degrees(math.atan2(math.hypot(x, y), z))
+    half_field = math.degrees(math.atan(max(query.size) / 2 / query.camera.focal))
+    if off_axis <= half_field:
+        return None
+    return FailedTest("degrees from the axis to the other view's middle", off_axis, half_field)
 
 
 def _pnp(match: View, query: View, a: Observations, b: Observations) -> Adjustment | None:

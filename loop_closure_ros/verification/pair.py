@@ -12,7 +12,7 @@ from loop_closure_ros.parameters.verification import VerificationParameters
 from loop_closure_ros.records.keyframes import View
 from loop_closure_ros.records.loops import Candidate, FailedTest, Kind, LoopConstraint, Match, Rejection, SetupErrors
 from loop_closure_ros.verification.inlier_evidence import CHANCE_SCORE, weigh_inliers
-from loop_closure_ros.verification.loop_pose import baseline, loop_pose
+from loop_closure_ros.verification.loop_pose import looks_elsewhere, loop_pose
 
 MOST_POINTS = 150  # More cost time and add no precision.
 FEW_POINTS = 50  # Guided matching finds more.
@@ -63,9 +63,9 @@ def verify_pair(
     pose = loop_pose(view, query, inliers.select(slice(most_points)), setup, ambiguity)
     # A `place` loop says only that both keyframes are there. That is untrue of two that glimpse one thing from afar.
     if pose.kind is Kind.PLACE and evidence.shortfall > MOSTLY_HIDDEN:
-        apart, same_view = baseline(view, query, pose.edge)
-        if apart > same_view:
-            return rejection("distant_view", FailedTest("distance between the cameras", apart, same_view), pixels)
+        failed = looks_elsewhere(view, query, pose.edge)
+        if failed:
+            return rejection("distant_view", failed, pixels)
     constraint = LoopConstraint(
         query.pose, view.pose, pose.kind, pose.T_match_query, pose.covariance, len(inliers.a), evidence.score
     )

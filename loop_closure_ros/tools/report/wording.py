@@ -27,7 +27,7 @@ OUTCOMES = {
     ),
     "distant_view": Wording(
         "Distant view",
-        "One camera sees the scene from much further away than the other.",
+        "One camera sees the scene from much further away than the other, or only at its rim.",
         "Pass closer to where the camera was before.",
     ),
     "gate": Wording(
