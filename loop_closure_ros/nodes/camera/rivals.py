@@ -32,7 +32,7 @@ class Rivals:
         self.warning = ""
 
     def note(self, transform: Transform) -> None:
-        if transform.child != self.odom_frame or not self._is_own_stamp(transform.stamp):
+        if not self._is_own_stamp(transform.stamp):  # Ours come back too, even before `odom_frame` is known.
             self._heard[transform.child] = (transform, time.monotonic())
 
     def poll(self) -> None:
