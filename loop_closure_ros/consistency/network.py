@@ -305,6 +305,7 @@ def _propagate(links: Array, way: Array, tree: _Tree) -> tuple[Array, float, boo
     total = np.zeros((7, 7))
     guessed_turning = np.zeros(7)
     travelled = 0.0
+    reach = 0.0
     broken = False
     for index in way:
         link = links[index]
@@ -319,5 +320,10 @@ def _propagate(links: Array, way: Array, tree: _Tree) -> tuple[Array, float, boo
                 guessed_turning += jacobian @ difference(np.eye(4), link["S"].copy()) * (1 if target < source else -1)
         total += jacobian @ covariance @ jacobian.T
         travelled += np.sqrt(((tree.S_start_nodes[target, :3, 3] - tree.S_start_nodes[source, :3, 3]) ** 2).sum())
+        reach = max(reach, np.sqrt((tree.S_start_nodes[target, :3, 3] ** 2).sum()))
         broken |= link["is_broken"]
+    # An error s of the log scale moves a point by exp(s) - 1 of its distance. The Jacobians leave out s² / 2 of that.
+    second_order = (reach * min(total[6, 6], 1.0)) ** 2 / 2
+    for axis in range(3):
+        total[axis, axis] += second_order
     return total + GUESSED_LENS_SIGMA**2 * np.outer(guessed_turning, guessed_turning), travelled, broken
