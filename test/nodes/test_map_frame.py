@@ -19,7 +19,7 @@ def test_another_publisher_of_the_correction_is_named_once(bench, capfd, channel
     bench.start_all(*EVERY_FRAME)
     tf = bench.listen(channels.TF)
     bench.play_through(drive(0.1))
-    bench.wait(lambda: len(tf) > 30)
+    bench.wait(lambda: len(tf) > 30 and bench.status("camera"))
     assert "also publishes" not in bench.status("camera")["message"]
 
     zed = Node("zed_node", namespace="zed")

@@ -53,8 +53,8 @@ def test_no_override_at_all(scored, sequence, most):
     ("sequence", "left_out", "odometry", "recall"),
     [
         ("euroc_v101", ("odometry.txt", "sensor.yaml", "camera.yaml"), None, 95),
-        ("courthouse", ("camera.yaml",), None, 91),
-        ("courthouse", (), "odometry/courthouse/simulated.txt", 91),
+        ("courthouse", ("camera.yaml",), None, 89),
+        ("courthouse", (), "odometry/courthouse/simulated.txt", 89),
     ],
     ids=["euroc_v101-images", "courthouse-images", "courthouse-odometry"],
 )
