@@ -25,7 +25,7 @@ from loop_closure_ros.geometry.poses import (
     propagated,
 )
 from loop_closure_ros.geometry.relative_pose import MIN_POINTS, pose_from_depth, pose_from_rays, rotation_alone
-from loop_closure_ros.geometry.similarity import from_pose, inverted
+from loop_closure_ros.geometry.similarity import from_pose
 from loop_closure_ros.records.edges import Edge, EdgeKind
 from loop_closure_ros.records.keyframes import Unit, View
 from loop_closure_ros.records.loops import FailedTest, Kind, SetupErrors
@@ -88,7 +88,7 @@ def looks_elsewhere(match: View, query: View, edge: Edge) -> FailedTest | None:
     if query.camera is None or not scene_range:
         return None
     S_a_b = between(match.pose.T_body_camera, edge.S_source_target @ query.pose.T_body_camera)
-    x, y, z, _ = inverted(S_a_b) @ (0, 0, scene_range, 1)
+    x, y, z, _ = np.linalg.solve(S_a_b, (0, 0, scene_range, 1))
     off_axis = math.degrees(math.atan2(math.hypot(x, y), z))
     half_field = math.degrees(math.atan(max(query.size) / 2 / query.camera.focal))
     if off_axis <= half_field:
